@@ -1,0 +1,12 @@
+//! Guards for calls to a service that may be slow or down.
+
+mod backoff;
+mod breaker;
+mod budget;
+mod bulkhead;
+mod rolling;
+
+pub use backoff::Backoff;
+pub use breaker::{Breaker, BreakerPolicy, BreakerState, Permit, Window};
+pub use budget::RetryBudget;
+pub use bulkhead::Bulkhead;
