@@ -1,0 +1,196 @@
+//! The sandbox's books: a list of entries that only grows, with a copy on disk if asked.
+
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
+
+use super::fault::Fault;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub(super) enum Kind {
+    Charge,
+    Refund,
+}
+
+/// What was asked for. An abort that came before its charge has only the payment's id.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Terms {
+    pub payment_id: String,
+    pub refund_id: Option<String>,
+    pub amount: u64,
+    pub currency: String,
+    /// On a charge: what its refunds will meet.
+    pub refund_fault: Option<Fault>,
+}
+
+impl Terms {
+    pub(super) fn kind(&self) -> Kind {
+        match self.refund_id {
+            Some(_) => Kind::Refund,
+            None => Kind::Charge,
+        }
+    }
+
+    pub(super) fn id(&self) -> &str {
+        self.refund_id.as_ref().unwrap_or(&self.payment_id)
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Verdict {
+    Moved { pg_ref: String },
+    Declined { code: String },
+    Aborted,
+    Unknown,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub at: Timestamp,
+    pub key: Option<String>,
+    pub terms: Terms,
+    pub verdict: Verdict,
+}
+
+impl Entry {
+    pub(super) fn pg_ref(&self) -> Option<&str> {
+        match &self.verdict {
+            Verdict::Moved { pg_ref } => Some(pg_ref),
+            Verdict::Declined { .. } | Verdict::Aborted | Verdict::Unknown => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    entries: Vec<Entry>,
+    by_key: HashMap<(Kind, String), usize>,
+    by_id: HashMap<(Kind, String), usize>,
+    refunded: HashMap<String, u64>,
+    file: Option<tokio::fs::File>,
+    write_failed: bool,
+}
+
+impl Ledger {
+    pub(super) fn open(path: &Path) -> anyhow::Result<Self> {
+        Self::load(path)
+            .with_context(|| format!("cannot use the sandbox ledger {}", path.display()))
+    }
+
+    fn load(path: &Path) -> anyhow::Result<Self> {
+        let mut file = std::fs::File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(path)?;
+        file.try_lock().context("another sandbox has it open")?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+
+        let mut ledger = Self::default();
+        let mut whole = 0;
+        // A last line with no newline was cut short by a crash, before anyone was told of it.
+        let lines = bytes
+            .split_inclusive(|&byte| byte == b'\n')
+            .filter(|line| line.ends_with(b"\n"));
+        for (number, line) in (1..).zip(lines) {
+            let entry = serde_json::from_slice(line)
+                .with_context(|| format!("line {number} is damaged"))?;
+            ledger.remember(entry);
+            whole += line.len() as u64;
+        }
+        file.set_len(whole)?;
+        file.sync_all()?;
+        ledger.file = Some(file.into());
+        Ok(ledger)
+    }
+
+    /// After a failed write the file may hold an entry that memory lacks, so no answer is safe
+    /// until a restart has read it.
+    pub(super) fn is_trustworthy(&self) -> bool {
+        !self.write_failed
+    }
+
+    pub(super) fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub(super) fn by_key(&self, kind: Kind, key: &str) -> Option<&Entry> {
+        self.by_key
+            .get(&(kind, key.to_owned()))
+            .map(|&at| &self.entries[at])
+    }
+
+    pub(super) fn by_id(&self, kind: Kind, id: &str) -> Option<&Entry> {
+        self.by_id
+            .get(&(kind, id.to_owned()))
+            .map(|&at| &self.entries[at])
+    }
+
+    /// Why the books do not allow this refund of the charge `pg_ref`, if they do not.
+    pub(super) fn objection_to_refund(&self, refund: &Terms, pg_ref: &str) -> Option<&'static str> {
+        let charge = self.by_id(Kind::Charge, &refund.payment_id);
+        let Some(charge) = charge.filter(|charge| charge.pg_ref() == Some(pg_ref)) else {
+            return Some("NO_SUCH_CHARGE");
+        };
+        let refunded = self.refunded.get(&refund.payment_id).copied().unwrap_or(0);
+        if refund.currency != charge.terms.currency {
+            Some("CURRENCY_DIFFERS")
+        } else if refund.amount > charge.terms.amount.saturating_sub(refunded) {
+            Some("EXCEEDS_CHARGE")
+        } else {
+            None
+        }
+    }
+
+    /// Returns once the entry is on disk.
+    pub(super) async fn append(
+        &mut self,
+        key: Option<String>,
+        terms: Terms,
+        verdict: Verdict,
+    ) -> io::Result<Entry> {
+        let entry = Entry {
+            at: Timestamp::now(),
+            key,
+            terms,
+            verdict,
+        };
+        if let Some(file) = &mut self.file {
+            let mut line = serde_json::to_vec(&entry)?;
+            line.push(b'\n');
+            self.write_failed = true;
+            file.write_all(&line).await?;
+            file.flush().await?;
+            file.sync_data().await?;
+            self.write_failed = false;
+        }
+        self.remember(entry.clone());
+        Ok(entry)
+    }
+
+    fn remember(&mut self, entry: Entry) {
+        let (kind, id, at) = (entry.terms.kind(), entry.terms.id(), self.entries.len());
+        if let Some(key) = &entry.key {
+            self.by_key.insert((kind, key.clone()), at);
+        }
+        // If a caller sends one id under two keys, lookups tell of the one that moved money.
+        if self.by_id(kind, id).and_then(Entry::pg_ref).is_none() {
+            self.by_id.insert((kind, id.to_owned()), at);
+        }
+        if kind == Kind::Refund && entry.pg_ref().is_some() {
+            *self
+                .refunded
+                .entry(entry.terms.payment_id.clone())
+                .or_default() += entry.terms.amount;
+        }
+        self.entries.push(entry);
+    }
+}
