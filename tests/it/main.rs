@@ -1,0 +1,4 @@
+//! Tests of the built program, through its sockets, its databases and its command line.
+
+#[macro_use]
+mod support;

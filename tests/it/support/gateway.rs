@@ -1,0 +1,289 @@
+//! A generic-protocol gateway that does what a test tells it, and keeps books of its own.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Answer, Gate, Received, Server, eventually, unique};
+
+pub const GATEWAY_SECRET: &str = "gateway-secret-5f1c9a";
+/// Small, so that a few transactions already need paging.
+const PAGE_SIZE: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Call {
+    Charge,
+    Lookup,
+    Abort,
+    Refund,
+    RefundLookup,
+    Transactions,
+    /// Anything that the protocol does not have.
+    Stray,
+}
+
+/// What the gateway does with one call.
+#[derive(Clone, Debug)]
+pub enum Act {
+    /// Follows the protocol. This is the default.
+    Obey,
+    /// Declines a charge or refund with this code, and remembers that.
+    Decline(&'static str),
+    /// Gives this answer and does nothing.
+    Only(Answer),
+    /// Does the work, then gives this answer in place of the true one.
+    ObeyThen(Answer),
+    /// Does the work, and overwrites these fields of the true answer.
+    Amend(Value),
+    /// Does the work only once the gate opens, like a request that is still on its way.
+    HoldRequest(Gate),
+    /// Does the work at once, and answers once the gate opens.
+    HoldAnswer(Gate),
+}
+
+/// Money that moved.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Transaction {
+    /// `CHARGE` or `REFUND`.
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    pub payment_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refund_id: Option<String>,
+    pub pg_ref: String,
+    pub amount: u64,
+    pub currency: String,
+    pub at: Timestamp,
+}
+
+#[derive(Default)]
+struct State {
+    next: HashMap<Call, VecDeque<Act>>,
+    always: HashMap<Call, Act>,
+    calls: Vec<(Call, Received)>,
+    ledger: Vec<Transaction>,
+    /// The decline code of each payment or refund that will never move money.
+    failed: HashMap<String, &'static str>,
+    answers_by_key: HashMap<String, Value>,
+    ignores_keys: bool,
+}
+
+#[derive(Clone)]
+pub struct Gateway {
+    pub server: Arc<Server>,
+    state: Arc<Mutex<State>>,
+}
+
+impl Gateway {
+    pub fn start() -> Self {
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        let server = Arc::new(Server::http(move |request| handle(shared.clone(), request)));
+        Self { server, state }
+    }
+
+    pub fn url(&self) -> String {
+        self.server.url()
+    }
+
+    /// Scripts the coming calls of one kind, in order.
+    pub fn next(&self, call: Call, acts: impl IntoIterator<Item = Act>) {
+        self.state().next.entry(call).or_default().extend(acts);
+    }
+
+    /// Sets what happens to calls of one kind when nothing is scripted.
+    pub fn always(&self, call: Call, act: Act) {
+        self.state().always.insert(call, act);
+    }
+
+    /// From now on every copy of a request moves money again.
+    pub fn ignore_idempotency_keys(&self) {
+        self.state().ignores_keys = true;
+    }
+
+    pub fn calls(&self, call: Call) -> Vec<Received> {
+        let state = self.state();
+        let matching = state.calls.iter().filter(|(kind, _)| *kind == call);
+        matching.map(|(_, request)| request.clone()).collect()
+    }
+
+    pub fn count(&self, call: Call) -> usize {
+        self.state()
+            .calls
+            .iter()
+            .filter(|(kind, _)| *kind == call)
+            .count()
+    }
+
+    /// Waits until at least `count` such calls have arrived, and returns all so far.
+    pub async fn wait_for(&self, call: Call, count: usize) -> Vec<Received> {
+        eventually(&format!("{count} {call:?} calls"), async || {
+            (self.count(call) >= count).then(|| self.calls(call))
+        })
+        .await
+    }
+
+    pub fn ledger(&self) -> Vec<Transaction> {
+        self.state().ledger.clone()
+    }
+
+    /// Changes the books behind the service's back. Lookups and listings follow.
+    pub fn edit_ledger(&self, edit: impl FnOnce(&mut Vec<Transaction>)) {
+        edit(&mut self.state().ledger);
+    }
+
+    pub fn charges_for(&self, payment_id: &str) -> Vec<Transaction> {
+        self.moved("CHARGE", payment_id)
+    }
+
+    pub fn refunds_for(&self, payment_id: &str) -> Vec<Transaction> {
+        self.moved("REFUND", payment_id)
+    }
+
+    fn moved(&self, kind: &str, payment_id: &str) -> Vec<Transaction> {
+        let mut ledger = self.ledger();
+        ledger.retain(|entry| entry.kind == kind && entry.payment_id == payment_id);
+        ledger
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+}
+
+async fn handle(state: Arc<Mutex<State>>, request: Received) -> Answer {
+    let segments: Vec<_> = request.path.split('/').skip(1).collect();
+    let (call, id) = match (request.method.as_str(), segments.as_slice()) {
+        ("POST", ["charge"]) => (Call::Charge, request.body["paymentId"].as_str().unwrap()),
+        ("POST", ["refund"]) => (Call::Refund, request.body["refundId"].as_str().unwrap()),
+        ("GET", ["charges", id]) => (Call::Lookup, *id),
+        ("GET", ["refunds", id]) => (Call::RefundLookup, *id),
+        ("POST", ["charges", id, "abort"]) => (Call::Abort, *id),
+        ("GET", ["transactions"]) => (Call::Transactions, ""),
+        _ => (Call::Stray, ""),
+    };
+    let act = {
+        let mut state = state.lock().unwrap();
+        state.calls.push((call, request.clone()));
+        if request.header("authorization") != Some(&format!("Bearer {GATEWAY_SECRET}")) {
+            return Answer::Status(401);
+        }
+        let scripted = state.next.get_mut(&call).and_then(VecDeque::pop_front);
+        scripted.or_else(|| state.always.get(&call).cloned())
+    };
+    let obey = || state.lock().unwrap().obey(call, id, &request);
+    let (status, body) = match act.unwrap_or(Act::Obey) {
+        Act::Obey => obey(),
+        Act::Decline(code) => {
+            state.lock().unwrap().failed.insert(id.to_owned(), code);
+            obey()
+        }
+        Act::Only(answer) => return answer,
+        Act::ObeyThen(answer) => {
+            obey();
+            return answer;
+        }
+        Act::Amend(fields) => {
+            let (status, mut body) = obey();
+            for (name, value) in fields.as_object().unwrap() {
+                body[name] = value.clone();
+            }
+            (status, body)
+        }
+        Act::HoldRequest(gate) => {
+            gate.opened().await;
+            obey()
+        }
+        Act::HoldAnswer(gate) => {
+            let answer = obey();
+            gate.opened().await;
+            answer
+        }
+    };
+    Answer::Json(status, body)
+}
+
+impl State {
+    fn obey(&mut self, call: Call, id: &str, request: &Received) -> (u16, Value) {
+        match call {
+            Call::Charge => (200, self.move_money("CHARGE", id, request)),
+            Call::Refund => (200, self.move_money("REFUND", id, request)),
+            Call::Lookup => self.look_up(id, "PAID"),
+            Call::RefundLookup => self.look_up(id, "SUCCEEDED"),
+            Call::Abort => {
+                if self.find(id).is_none() {
+                    self.failed.entry(id.to_owned()).or_insert("ABORTED");
+                }
+                self.look_up(id, "PAID")
+            }
+            Call::Transactions => (200, self.list(request)),
+            Call::Stray => (404, json!({"code": "NO_SUCH_ROUTE"})),
+        }
+    }
+
+    /// Checks no balance, so that a refund too many shows in the books.
+    fn move_money(&mut self, kind: &'static str, id: &str, request: &Received) -> Value {
+        let key = request.header("idempotency-key").unwrap();
+        if let Some(first) = self.answers_by_key.get(key).filter(|_| !self.ignores_keys) {
+            return first.clone();
+        }
+        if let Some(code) = self.failed.get(id) {
+            return json!({"status": "DECLINED", "code": code});
+        }
+        let text = |field: &str| request.body[field].as_str().map(str::to_owned);
+        let entry = Transaction {
+            kind,
+            payment_id: text("paymentId").unwrap(),
+            refund_id: text("refundId"),
+            pg_ref: unique("pg"),
+            amount: request.body["amount"].as_u64().unwrap(),
+            currency: text("currency").unwrap(),
+            at: Timestamp::now(),
+        };
+        let answer = receipt(&entry, "APPROVED");
+        self.ledger.push(entry);
+        self.answers_by_key.insert(key.to_owned(), answer.clone());
+        answer
+    }
+
+    fn find(&self, id: &str) -> Option<&Transaction> {
+        (self.ledger.iter())
+            .find(|entry| entry.refund_id.as_ref().unwrap_or(&entry.payment_id) == id)
+    }
+
+    fn look_up(&self, id: &str, moved: &str) -> (u16, Value) {
+        match (self.find(id), self.failed.get(id)) {
+            (Some(entry), _) => (200, receipt(entry, moved)),
+            (None, Some(code)) => (200, json!({"status": "FAILED", "code": code})),
+            (None, None) => (404, json!({"code": "NOT_FOUND"})),
+        }
+    }
+
+    fn list(&self, request: &Received) -> Value {
+        let time = |name| {
+            request
+                .parameter(name)
+                .unwrap()
+                .parse::<Timestamp>()
+                .unwrap()
+        };
+        let range = time("from")..time("to");
+        let start = request
+            .parameter("cursor")
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(0);
+        let in_range = self.ledger.iter().filter(|entry| range.contains(&entry.at));
+        let mut rest = in_range.skip(start);
+        let items: Vec<_> = rest.by_ref().take(PAGE_SIZE).collect();
+        let next = rest.next().map(|_| (start + PAGE_SIZE).to_string());
+        json!({"items": items, "nextCursor": next})
+    }
+}
+
+fn receipt(entry: &Transaction, status: &str) -> Value {
+    json!({"status": status, "pgRef": entry.pg_ref, "amount": entry.amount, "currency": entry.currency})
+}

@@ -1,0 +1,110 @@
+//! A TCP proxy that stands between the service and PostgreSQL, and fails on request.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+
+use super::{Database, Server};
+
+/// PostgreSQL's "ready for query, no transaction open": whatever was sent has been committed.
+const IDLE: &[u8] = b"Z\0\0\0\x05I";
+
+#[derive(Default)]
+struct Faults {
+    frozen: watch::Sender<bool>,
+    lose_answer_to: Mutex<Option<String>>,
+}
+
+pub struct Proxy {
+    server: Server,
+    faults: Arc<Faults>,
+    url: String,
+}
+
+impl Proxy {
+    pub fn before(db: &Database) -> Self {
+        let mut url = url::Url::parse(&db.url()).unwrap();
+        let upstream = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432));
+        let faults = Arc::<Faults>::default();
+        let shared = faults.clone();
+        let server = Server::tcp(move |client| {
+            let (upstream, faults) = (upstream.clone(), shared.clone());
+            async move { drop(relay(client, &upstream, &faults).await) }
+        });
+        url.set_ip_host(server.address().ip()).unwrap();
+        url.set_port(Some(server.address().port())).unwrap();
+        url.set_query(Some("sslmode=disable"));
+        Self {
+            server,
+            faults,
+            url: url.into(),
+        }
+    }
+
+    /// The value for `database.url`.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Closes every connection and refuses new ones, like a server that has stopped.
+    pub async fn cut(&self) {
+        self.server.go_away().await;
+    }
+
+    /// Keeps connections open and passes nothing on, like a network that drops packets.
+    pub fn freeze(&self) {
+        self.faults.frozen.send_replace(true);
+    }
+
+    pub fn restore(&self) {
+        self.faults.frozen.send_replace(false);
+        self.server.come_back();
+    }
+
+    /// Lets the next transaction that sends this text commit, then closes its connection before
+    /// the service hears so.
+    pub fn lose_commit_answer(&self, text: &str) {
+        *self.faults.lose_answer_to.lock().unwrap() = Some(text.to_owned());
+    }
+
+    pub fn is_waiting_to_lose_an_answer(&self) -> bool {
+        self.faults.lose_answer_to.lock().unwrap().is_some()
+    }
+}
+
+async fn relay(mut client: TcpStream, upstream: &str, faults: &Faults) -> io::Result<()> {
+    let mut server = TcpStream::connect(upstream).await?;
+    server.set_nodelay(true)?;
+    let mut frozen = faults.frozen.subscribe();
+    let (mut question, mut answer) = (vec![0; 65536], vec![0; 65536]);
+    let mut doomed = false;
+    loop {
+        let (bytes, to) = tokio::select! {
+            read = client.read(&mut question) => {
+                let bytes = &question[..read?];
+                let mut marker = faults.lose_answer_to.lock().unwrap();
+                doomed |= marker.take_if(|text| contains(bytes, text.as_bytes())).is_some();
+                (bytes, &mut server)
+            }
+            read = server.read(&mut answer) => {
+                let bytes = &answer[..read?];
+                if doomed && contains(bytes, IDLE) {
+                    return Ok(());
+                }
+                (bytes, &mut client)
+            }
+        };
+        frozen.wait_for(|frozen| !frozen).await.ok();
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        to.write_all(bytes).await?;
+    }
+}
+
+fn contains(bytes: &[u8], part: &[u8]) -> bool {
+    bytes.windows(part.len()).any(|window| window == part)
+}
