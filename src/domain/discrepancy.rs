@@ -1,0 +1,87 @@
+use serde::Serialize;
+use strum::{Display, EnumString, IntoStaticStr};
+use utoipa::ToSchema;
+
+use super::{
+    Aftermath, Currency, Money, Operation, Receipt, Time, evidence::storable, new_id,
+    operation::named_enum,
+};
+
+named_enum!(DiscrepancyKind { MissingHere, MissingAtGateway, AmountDiffers, StatusDiffers, Disputed });
+
+/// A disagreement between the gateway's books and ours, for an operator.
+#[derive(Clone, Debug)]
+pub struct Discrepancy {
+    pub id: String,
+    pub gateway: String,
+    pub kind: DiscrepancyKind,
+    /// Our id, or the gateway's reference for what we have no row for. With `gateway` and `kind`
+    /// it is unique, so a finding is stored once however often it is made.
+    pub subject: String,
+    /// The payment or refund concerned, if there is one.
+    pub operation_id: Option<String>,
+    pub detail: String,
+    pub created_at: Time,
+}
+
+impl Discrepancy {
+    pub fn new(
+        gateway: &str,
+        kind: DiscrepancyKind,
+        subject: &str,
+        operation_id: Option<&str>,
+        detail: &str,
+        now: Time,
+    ) -> Discrepancy {
+        Discrepancy {
+            id: new_id("dsc_", now),
+            gateway: gateway.to_owned(),
+            kind,
+            subject: storable(subject),
+            operation_id: operation_id.map(str::to_owned),
+            detail: storable(detail),
+            created_at: now,
+        }
+    }
+
+    /// The gateway's word, a receipt or else a failure, against what `row` says.
+    pub(super) fn against(
+        row: &Operation,
+        kind: DiscrepancyKind,
+        receipt: Option<&Receipt>,
+        now: Time,
+    ) -> Discrepancy {
+        let theirs = match receipt {
+            None => "that it failed".to_owned(),
+            Some(receipt) => {
+                let stated = receipt.currency.as_deref().and_then(Currency::any);
+                let money = Money {
+                    amount: receipt.amount.unwrap_or(row.money.amount),
+                    currency: stated.unwrap_or(row.money.currency),
+                };
+                format!("that {money} moved, as {}", receipt.pg_ref)
+            }
+        };
+        let (noun, money, status) = (row.kind.noun(), row.money, row.status);
+        let detail = format!("This {noun} of {money} is {status}; the gateway says {theirs}.");
+        Discrepancy::new(&row.gateway, kind, &row.id, Some(&row.id), &detail, now)
+    }
+
+    pub(super) fn after(row: &Operation, aftermath: &Aftermath, now: Time) -> Discrepancy {
+        let (kind, reference, detail) = match aftermath {
+            Aftermath::Dispute { reference } => {
+                let detail = format!("The buyer disputes this payment ({reference}).");
+                (DiscrepancyKind::Disputed, reference, detail)
+            }
+            Aftermath::ForeignRefund { reference, amount } => {
+                let money = Money {
+                    amount: *amount,
+                    ..row.money
+                };
+                let detail = format!("{money} was refunded at the gateway, not by us ({reference}).");
+                (DiscrepancyKind::MissingHere, reference, detail)
+            }
+        };
+        Discrepancy::new(&row.gateway, kind, reference, Some(&row.id), &detail, now)
+    }
+}

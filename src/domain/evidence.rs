@@ -1,0 +1,125 @@
+//! What can be learnt about an operation. Everybody gathers evidence; only `decide` judges it.
+
+use super::{Money, Reason, Time};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Evidence {
+    /// The gateway's word that the money moved.
+    Moved(Receipt),
+    /// The gateway's word that the money did not move, and never will.
+    Failed(Failure),
+    /// None of this sender's attempts moved money. That says nothing about another sender's.
+    Refused {
+        sender: Sender,
+        refusal: Refusal,
+        code: Option<String>,
+    },
+    /// One of a sender's attempts may have moved money.
+    Doubtful {
+        doubt: Doubt,
+        code: Option<String>,
+        pg_ref: Option<String>,
+    },
+    /// The row showed that no attempt can have arrived.
+    NeverSent,
+    /// The gateway answered, and cannot say.
+    Inconclusive,
+    /// The gateway is at work on it, and will settle it itself.
+    Working,
+    /// The gateway could not be asked.
+    Unreachable,
+    /// The adapter cannot do this without a person.
+    NeedsOperator { code: String },
+    /// An operator's word: money moved, with this receipt, or did not.
+    Word(Option<Receipt>),
+}
+
+/// Proof that money moved. What the gateway did not state is `None`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Receipt {
+    pub pg_ref: String,
+    /// In ISO 4217 minor units.
+    pub amount: Option<i64>,
+    pub currency: Option<String>,
+    pub at: Option<Time>,
+    pub aftermath: Vec<Aftermath>,
+}
+
+impl Receipt {
+    pub fn matches(&self, money: Money) -> bool {
+        let same_currency = |code: &String| code.eq_ignore_ascii_case(money.currency.code());
+        self.amount.is_none_or(|amount| amount == money.amount)
+            && self.currency.as_ref().is_none_or(same_currency)
+    }
+}
+
+/// Something that happened to a charge at the gateway without us.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Aftermath {
+    Dispute { reference: String },
+    /// A refund that carries no id of ours, such as one made in the gateway's console.
+    ForeignRefund { reference: String, amount: i64 },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    /// Named as for a charge. A failed refund is always `REFUND_DECLINED`.
+    pub reason: Reason,
+    pub code: Option<String>,
+}
+
+impl Failure {
+    pub fn declined(code: Option<String>) -> Failure {
+        let reason = Reason::CardDeclined;
+        Failure { reason, code }
+    }
+
+    pub fn not_charged(code: Option<String>) -> Failure {
+        let reason = Reason::NotCharged;
+        Failure { reason, code }
+    }
+}
+
+/// Why an attempt was certainly not processed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    BadRequest,
+    Unauthorized,
+    /// No connection, or a rate limit.
+    Unavailable,
+    /// Our own breaker let no attempt out.
+    CircuitOpen,
+}
+
+/// Why an attempt may have moved money.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    Timeout,
+    /// A reset, a 5xx, or a reply that we do not understand.
+    Error,
+    /// Accepted, with the result to follow.
+    Processing,
+}
+
+/// Tells one run of attempts from any other, on any instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sender(pub i64);
+
+impl Sender {
+    pub fn new() -> Sender {
+        Sender(uuid::Uuid::new_v4().as_u64_pair().1 as i64)
+    }
+}
+
+/// What must be committed before the call that moves the money.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Prepared {
+    pub pg_ref: Option<String>,
+    /// Stored in the clear, so never a secret.
+    pub memo: Option<String>,
+}
+
+/// A gateway's text, made safe to store: PostgreSQL refuses NUL, and would do so on every retry.
+pub(super) fn storable(text: &str) -> String {
+    text.chars().filter(|c| !c.is_control()).take(255).collect()
+}

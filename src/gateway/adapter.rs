@@ -1,0 +1,167 @@
+//! What a kind of gateway must provide. An adapter only translates: it never retries, waits,
+//! stores or decides.
+
+use async_trait::async_trait;
+use axum::http::HeaderMap;
+
+use crate::{
+    domain::{
+        Doubt, Evidence, Failure, Kind, Money, Operation, PaymentMethod, Prepared, Receipt,
+        Refusal, Time,
+    },
+    store::{Cleared, Subject},
+};
+
+#[async_trait]
+pub trait Adapter: Send + Sync {
+    /// The kind, and test or live where the key tells: `generic`, `stripe:test`.
+    fn account(&self) -> &str;
+
+    /// Looks at a charge before anything is stored. The error is shown to the caller, so it names
+    /// the field and quotes nothing from the method.
+    fn check(&self, charge: &Operation, method: &PaymentMethod) -> Result<Checked, String>;
+
+    /// Whether the gateway can express a partial refund of this amount.
+    fn check_refund(&self, _money: Money) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Whether one payment's refunds must go one at a time.
+    fn refunds_one_at_a_time(&self) -> bool {
+        false
+    }
+
+    /// Whether `prepare` must run, and its result be committed, before `send`.
+    fn prepares(&self, _kind: Kind) -> bool {
+        false
+    }
+
+    /// Makes the calls that must come first, none of which moves money. It is not run again once
+    /// a `send` may have arrived. A refund's `method` is empty, here and in `send`.
+    async fn prepare(&self, _: &Operation, _method: &PaymentMethod) -> Result<Prepared, Attempt> {
+        Ok(Prepared::default())
+    }
+
+    /// Makes one attempt to move the money, under an idempotency key made from the operation's id.
+    async fn send(&self, cleared: &Cleared, method: &PaymentMethod) -> Attempt;
+
+    /// Whether a `send` that starts as late as `at` is sure to be taken for a repeat of any
+    /// since `sending.first_sent_at`.
+    fn deduplicates(&self, operation: &Operation, at: Time) -> bool;
+
+    /// Asks what became of a charge or refund, and changes nothing.
+    async fn lookup(&self, operation: &Operation) -> Result<Finding, Unanswered>;
+
+    /// Makes sure that a charge found `Absent` can never be made, or learns that it has been.
+    /// `Unknown` when the gateway has no such call.
+    async fn abort(&self, _charge: &Operation) -> Result<Finding, Unanswered> {
+        Ok(Finding::Unknown)
+    }
+
+    /// One page of the gateway's own record, from `from` up to but not including `to`.
+    async fn transactions(
+        &self,
+        from: Time,
+        to: Time,
+        cursor: Option<&str>,
+    ) -> Result<TransactionPage, Unanswered>;
+
+    /// What a notice from the gateway is about. Nothing else in it is believed.
+    fn notice(&self, headers: &HeaderMap, body: &[u8], now: Time)
+    -> Result<Vec<Subject>, BadSignature>;
+}
+
+/// What is stored with a charge that passed `check`.
+#[derive(Default)]
+pub struct Checked {
+    /// Names a single-use payment method, so that it cannot pay for two orders.
+    pub claim: Option<String>,
+    pub prepared: Prepared,
+}
+
+/// What one attempt proved. A `String` is the gateway's own code.
+#[derive(Debug, PartialEq)]
+pub enum Attempt {
+    Approved(Receipt),
+    /// The gateway's own "no" to this operation, whatever earlier attempts did.
+    Declined(Failure),
+    /// This attempt moved no money. That says nothing about an earlier one.
+    NotProcessed(Refusal, Option<String>),
+    /// Money may have moved.
+    Doubtful(Doubt, Option<String>),
+    /// The result is to follow.
+    Accepted { pg_ref: Option<String> },
+    /// Nothing was sent, and only a person can do this.
+    NeedsOperator(String),
+}
+
+impl Attempt {
+    /// For whatever an adapter does not recognise.
+    pub fn maybe(code: Option<String>) -> Attempt {
+        Attempt::Doubtful(Doubt::Error, code)
+    }
+}
+
+/// The gateway's answer to a lookup or an abort.
+#[derive(Debug, PartialEq)]
+pub enum Finding {
+    Moved(Receipt),
+    /// Final: no request still on its way can change it.
+    Failed(Failure),
+    /// No money has moved so far, but a request still on its way could move it.
+    Absent,
+    /// The gateway cannot say.
+    Unknown,
+    /// The gateway is at work on it, and will settle it itself.
+    Working,
+}
+
+impl From<Finding> for Evidence {
+    fn from(finding: Finding) -> Evidence {
+        match finding {
+            Finding::Moved(receipt) => Evidence::Moved(receipt),
+            Finding::Failed(failure) => Evidence::Failed(failure),
+            Finding::Absent | Finding::Unknown => Evidence::Inconclusive,
+            Finding::Working => Evidence::Working,
+        }
+    }
+}
+
+/// A question that got no usable answer. The text is logged, so it holds no URL and no body.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unanswered(pub String);
+
+/// Why a notice was refused, for the reply.
+#[derive(Debug, PartialEq)]
+pub struct BadSignature(pub &'static str);
+
+pub struct TransactionPage {
+    pub items: Vec<Transaction>,
+    /// `None` only when this is certainly the last page.
+    pub next_cursor: Option<String>,
+}
+
+/// One line of the gateway's record.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Transaction {
+    pub movement: Movement,
+    /// Our payment or refund id, where the gateway's record carries it.
+    pub our_id: Option<String>,
+    /// As in `Receipt`: for a reversal the refund's, and for a dispute the charge's.
+    pub pg_ref: String,
+    /// Positive, in ISO 4217 minor units.
+    pub amount: i64,
+    pub currency: String,
+    pub at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Movement {
+    Charge,
+    Refund,
+    /// A refund that came back.
+    RefundReversal,
+    /// `reference` is the same as in `Aftermath::Dispute`.
+    Dispute { reference: String },
+}

@@ -1,0 +1,221 @@
+//! One sender's run of attempts: retry around the breaker, and the doubt that sticks between them.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Attempt, Gateway};
+use crate::{
+    clock,
+    domain::{
+        Doubt, Evidence, Operation, PaymentMethod, Permission, Prepared, Refusal, Sender, Time,
+    },
+    logging::story,
+    metrics::METRICS,
+    resilience::Permit,
+    store::Cleared,
+};
+
+pub struct Call<'a> {
+    gateway: &'a Gateway,
+    pub sender: Sender,
+    /// The deadline as it is stored, for the reconciler.
+    pub send_until: Time,
+    /// The same moment on a clock that cannot jump.
+    deadline: Instant,
+    attempts: u32,
+    doubt: Option<Doubt>,
+    refusal: Refusal,
+    code: Option<String>,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(gateway: &'a Gateway) -> Call<'a> {
+        Call {
+            gateway,
+            sender: Sender::new(),
+            send_until: clock::now() + gateway.deadline,
+            deadline: Instant::now() + gateway.deadline,
+            attempts: 0,
+            doubt: None,
+            refusal: Refusal::Unavailable,
+            code: None,
+        }
+    }
+
+    /// What must be committed before this call may send `operation`.
+    pub fn permission(&self, operation: &Operation, prepared: Prepared) -> Permission {
+        Permission {
+            sender: self.sender,
+            send_until: self.send_until,
+            prepared,
+            deduplicated: self.gateway.adapter.deduplicates(operation, self.send_until),
+        }
+    }
+
+    /// The evidence of a call that ends before its first attempt.
+    pub fn unsent(&self) -> Evidence {
+        Evidence::Refused {
+            sender: self.sender,
+            refusal: Refusal::Unavailable,
+            code: None,
+        }
+    }
+
+    pub async fn prepare(
+        &mut self,
+        operation: &Operation,
+        method: &PaymentMethod,
+    ) -> Result<Prepared, Evidence> {
+        loop {
+            let (permit, limit) = self.begin(operation)?;
+            let prepared = timeout(limit, self.gateway.adapter.prepare(operation, method)).await;
+            let attempt = match prepared.unwrap_or(Err(Attempt::maybe(None))) {
+                // Not counted: only the call that moves money shows that the gateway works.
+                Ok(prepared) => {
+                    self.attempts = 0;
+                    return Ok(prepared);
+                }
+                // No money moves in this step, whatever became of the request.
+                Err(Attempt::Doubtful(_, code)) => Attempt::NotProcessed(Refusal::Unavailable, code),
+                Err(attempt) => attempt,
+            };
+            self.judge(operation, permit, attempt)?;
+            self.wait_to_retry(operation).await?;
+        }
+    }
+
+    pub async fn send(&mut self, cleared: &Cleared, method: &PaymentMethod) -> Evidence {
+        let Err(evidence) = self.send_until_it_ends(cleared, method).await;
+        evidence
+    }
+
+    async fn send_until_it_ends(
+        &mut self,
+        cleared: &Cleared,
+        method: &PaymentMethod,
+    ) -> Result<std::convert::Infallible, Evidence> {
+        loop {
+            let (permit, limit) = self.begin(cleared)?;
+            let timer = self.gateway.attempt_seconds.start_timer();
+            let attempt = timeout(limit, self.gateway.adapter.send(cleared, method)).await;
+            timer.observe_duration();
+            let attempt = attempt.unwrap_or(Attempt::Doubtful(Doubt::Timeout, None));
+            self.judge(cleared, permit, attempt)?;
+            self.wait_to_retry(cleared).await?;
+        }
+    }
+
+    /// Starts an attempt and gives its time limit, or ends the call.
+    fn begin(&mut self, operation: &Operation) -> Result<(Permit<'a>, Duration), Evidence> {
+        let gateway = self.gateway;
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        if left.is_zero() {
+            return Err(self.without_proof());
+        }
+        let Some(permit) = gateway.breaker.admit() else {
+            METRICS.fallbacks.with_label_values(&[&gateway.name]).inc();
+            story!(warn, operation, "fallback: the circuit breaker is open, so no attempt is made");
+            if self.attempts == 0 {
+                self.refusal = Refusal::CircuitOpen;
+            }
+            return Err(self.without_proof());
+        };
+        if self.attempts == 0 {
+            gateway.budget.note_first_attempt();
+        } else {
+            METRICS.retries.with_label_values(&[&gateway.name]).inc();
+        }
+        self.attempts += 1;
+        Ok((permit, left.min(gateway.timeout)))
+    }
+
+    /// Tells the breaker, and ends the call unless another attempt could help. A permit that is
+    /// dropped is not counted.
+    fn judge(&mut self, operation: &Operation, permit: Permit, attempt: Attempt) -> Result<(), Evidence> {
+        let labels = [&self.gateway.name, result_label(&attempt)];
+        METRICS.attempts.with_label_values(&labels).inc();
+        let retry = match attempt {
+            Attempt::Approved(receipt) => {
+                permit.succeeded();
+                return Err(Evidence::Moved(receipt));
+            }
+            Attempt::Declined(failure) => return Err(Evidence::Failed(failure)),
+            Attempt::Accepted { pg_ref } => {
+                permit.succeeded();
+                let (doubt, code) = (Doubt::Processing, None);
+                return Err(Evidence::Doubtful { doubt, code, pg_ref });
+            }
+            Attempt::NeedsOperator(code) => return Err(Evidence::NeedsOperator { code }),
+            Attempt::NotProcessed(refusal, code) => {
+                match refusal {
+                    Refusal::Unavailable | Refusal::CircuitOpen => permit.failed(),
+                    Refusal::Unauthorized => {
+                        story!(error, operation, code, "the gateway refused our credentials");
+                    }
+                    Refusal::BadRequest => {}
+                }
+                (self.refusal, self.code) = (refusal, code);
+                refusal == Refusal::Unavailable
+            }
+            Attempt::Doubtful(doubt, code) => {
+                permit.failed();
+                (self.doubt, self.code) = (Some(doubt), code);
+                // After a timeout the gateway is probably still at work, and the caller has waited.
+                doubt == Doubt::Error && self.gateway.adapter.deduplicates(operation, self.send_until)
+            }
+        };
+        if retry { Ok(()) } else { Err(self.without_proof()) }
+    }
+
+    async fn wait_to_retry(&mut self, operation: &Operation) -> Result<(), Evidence> {
+        let gateway = self.gateway;
+        let wait = gateway.retry.backoff.delay(self.attempts - 1);
+        // An attempt cut short while connecting would look like a lost answer.
+        let has_time = Instant::now() + wait + gateway.connect_timeout < self.deadline;
+        if self.attempts >= gateway.retry.max_attempts || !has_time || !gateway.budget.try_spend() {
+            return Err(self.without_proof());
+        }
+        story!(
+            warn,
+            operation,
+            failed_attempt = self.attempts,
+            code = self.code,
+            wait_ms = wait.as_millis() as u64,
+            "retrying the gateway call"
+        );
+        sleep(wait).await;
+        Ok(())
+    }
+
+    fn without_proof(&mut self) -> Evidence {
+        let code = self.code.take();
+        match self.doubt {
+            // An earlier attempt may have moved money, so a later refusal proves nothing.
+            Some(doubt) => Evidence::Doubtful {
+                doubt,
+                code,
+                pg_ref: None,
+            },
+            None => Evidence::Refused {
+                sender: self.sender,
+                refusal: self.refusal,
+                code,
+            },
+        }
+    }
+}
+
+fn result_label(attempt: &Attempt) -> &'static str {
+    match attempt {
+        Attempt::Approved(_) => "approved",
+        Attempt::Declined(_) => "declined",
+        Attempt::Accepted { .. } => "accepted",
+        Attempt::NeedsOperator(_) => "needs_operator",
+        Attempt::NotProcessed(Refusal::BadRequest, _) => "rejected",
+        Attempt::NotProcessed(Refusal::Unauthorized, _) => "unauthorized",
+        Attempt::NotProcessed(Refusal::Unavailable | Refusal::CircuitOpen, _) => "unavailable",
+        Attempt::Doubtful(Doubt::Timeout, _) => "timeout",
+        Attempt::Doubtful(Doubt::Error | Doubt::Processing, _) => "error",
+    }
+}

@@ -1,0 +1,69 @@
+//! Payment gateways: one interface, one resilient wrapper, and an adapter for each kind.
+
+mod adapter;
+mod call;
+mod generic;
+mod resilient;
+mod wire;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+pub use adapter::{
+    Adapter, Attempt, BadSignature, Checked, Finding, Movement, Transaction, TransactionPage,
+    Unanswered,
+};
+pub use call::Call;
+pub use resilient::Gateway;
+
+use crate::{
+    config::{GatewayKind, GatewaySettings},
+    domain::Operation,
+};
+
+/// The configured gateways, in the order of their names.
+pub struct Gateways(Vec<Arc<Gateway>>);
+
+impl Gateways {
+    pub fn new(settings: &[GatewaySettings]) -> Result<Gateways> {
+        let build = |settings: &GatewaySettings| {
+            let adapter = adapter(settings).with_context(|| format!("gateways.{}", settings.name))?;
+            Ok(Arc::new(Gateway::new(settings, adapter)))
+        };
+        settings.iter().map(build).collect::<Result<_>>().map(Gateways)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Arc<Gateway>> {
+        self.iter().find(|gateway| gateway.name == name)
+    }
+
+    /// The operation's gateway, unless that name is gone or now means another account.
+    pub fn of(&self, operation: &Operation) -> Option<&Arc<Gateway>> {
+        let gateway = self.named(&operation.gateway)?;
+        (gateway.adapter.account() == operation.account).then_some(gateway)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Gateway>> {
+        self.0.iter()
+    }
+}
+
+fn adapter(settings: &GatewaySettings) -> Result<Box<dyn Adapter>> {
+    let wire = wire::Wire::new(settings)?;
+    Ok(match &settings.kind {
+        GatewayKind::Generic {
+            secret,
+            deduplicates,
+            supports_abort,
+        } => Box::new(generic::Generic {
+            wire,
+            secret: secret.clone(),
+            deduplicates: *deduplicates,
+            supports_abort: *supports_abort,
+        }),
+        GatewayKind::Toss { .. } | GatewayKind::Stripe { .. } => {
+            anyhow::bail!("this kind of gateway is not supported yet")
+        }
+    })
+}

@@ -1,0 +1,135 @@
+//! An adapter behind its own bulkhead, breaker and retry budget.
+
+use std::time::Duration;
+
+use prometheus::Histogram;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+
+use super::{Adapter, Call, Finding, Unanswered};
+use crate::{
+    config::{GatewaySettings, RetrySettings},
+    domain::Operation,
+    logging::story,
+    metrics::METRICS,
+    resilience::{Breaker, BreakerState, Bulkhead, RetryBudget},
+};
+
+pub struct Gateway {
+    pub name: String,
+    pub adapter: Box<dyn Adapter>,
+    pub timeout: Duration,
+    pub(super) connect_timeout: Duration,
+    pub(super) deadline: Duration,
+    pub(super) retry: RetrySettings,
+    pub(super) budget: RetryBudget,
+    pub(super) breaker: Breaker,
+    pub(super) attempt_seconds: Histogram,
+    bulkhead: Bulkhead,
+    /// The share of the bulkhead that the reconciler's refunds may fill.
+    background: Semaphore,
+}
+
+/// A gateway's state on this instance.
+pub struct Load {
+    pub breaker_open: bool,
+    pub in_use: usize,
+    pub capacity: usize,
+}
+
+impl Gateway {
+    pub(super) fn new(settings: &GatewaySettings, adapter: Box<dyn Adapter>) -> Gateway {
+        let name = settings.name.clone();
+        // Alerts need each series to exist before its first event.
+        for counter in [&METRICS.fallbacks, &METRICS.retries, &METRICS.bulkhead_rejections] {
+            counter.with_label_values(&[&name]);
+        }
+        let open = METRICS.breaker_open.with_label_values(&[&name]);
+        let gateway = name.clone();
+        let on_change = move |state| {
+            open.set(i64::from(state == BreakerState::Open));
+            let state = match state {
+                BreakerState::Closed => "closed",
+                BreakerState::Open => "open",
+                BreakerState::HalfOpen => "half-open",
+            };
+            tracing::warn!(gateway, state, "the circuit breaker changed state");
+        };
+        let retry = settings.retry;
+        Gateway {
+            adapter,
+            timeout: settings.timeout,
+            connect_timeout: settings.connect_timeout,
+            deadline: settings.deadline,
+            retry,
+            budget: RetryBudget::new(retry.budget_ratio, retry.budget_min_per_second),
+            breaker: Breaker::new(settings.breaker, on_change),
+            attempt_seconds: METRICS.gateway_seconds.with_label_values(&[&name]),
+            bulkhead: Bulkhead::new(settings.max_concurrent, settings.max_wait),
+            background: Semaphore::new(settings.max_concurrent.div_ceil(2)),
+            name,
+        }
+    }
+
+    /// A place in the bulkhead, to be held while the call runs.
+    pub async fn admit(&self) -> Option<OwnedSemaphorePermit> {
+        let slot = self.bulkhead.enter().await;
+        if slot.is_none() {
+            METRICS.bulkhead_rejections.with_label_values(&[&self.name]).inc();
+        }
+        slot
+    }
+
+    /// As `admit`, for work that nobody is waiting for. It leaves half the places to buyers.
+    pub async fn admit_in_background(&self) -> Option<(SemaphorePermit<'_>, OwnedSemaphorePermit)> {
+        let share = tokio::time::timeout(self.timeout, self.background.acquire());
+        Some((share.await.ok()?.ok()?, self.bulkhead.enter().await?))
+    }
+
+    /// Starts the clock of one operation's attempts.
+    pub fn call(&self) -> Call<'_> {
+        Call::new(self)
+    }
+
+    pub async fn lookup(&self, operation: &Operation) -> Result<Finding, Unanswered> {
+        self.ask(operation, "lookup", self.adapter.lookup(operation)).await
+    }
+
+    pub async fn abort(&self, charge: &Operation) -> Result<Finding, Unanswered> {
+        self.ask(charge, "abort", self.adapter.abort(charge)).await
+    }
+
+    /// Questions go past the breaker: they move no money, and are bounded by those who ask.
+    async fn ask(
+        &self,
+        operation: &Operation,
+        question: &str,
+        answer: impl Future<Output = Result<Finding, Unanswered>>,
+    ) -> Result<Finding, Unanswered> {
+        let answer = tokio::time::timeout(self.timeout, answer).await;
+        let answer = answer.unwrap_or_else(|_| Err(Unanswered("no answer in time".to_owned())));
+        let found = match &answer {
+            Ok(Finding::Moved(_)) => "moved",
+            Ok(Finding::Failed(_)) => "failed",
+            Ok(Finding::Absent) => "absent",
+            Ok(Finding::Unknown) => "unknown",
+            Ok(Finding::Working) => "working",
+            Err(_) => "unanswered",
+        };
+        METRICS.lookups.with_label_values(&[&self.name, found]).inc();
+        match &answer {
+            // The change of state that proof causes has a line of its own.
+            Ok(Finding::Moved(_) | Finding::Failed(_)) => {}
+            Ok(_) => story!(info, operation, found, "the {question} gave no proof"),
+            Err(cause) => story!(warn, operation, %cause, "the {question} failed"),
+        }
+        answer
+    }
+
+    pub fn load(&self) -> Load {
+        Load {
+            breaker_open: METRICS.breaker_open.with_label_values(&[&self.name]).get() == 1,
+            in_use: self.bulkhead.in_use(),
+            capacity: self.bulkhead.capacity(),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! One HTTP exchange with a gateway, and what its failure says about the money.
+
+use anyhow::Result;
+use reqwest::{Client, RequestBuilder, StatusCode, header::HeaderMap};
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::{Attempt, Unanswered};
+use crate::{
+    config::GatewaySettings,
+    domain::{Doubt, Operation, Refusal},
+    logging::story,
+    outbound,
+};
+
+const MAX_REPLY: usize = 256 * 1024;
+const MAX_LISTING: usize = 32 * 1024 * 1024;
+
+pub struct Wire {
+    client: Client,
+    base_url: Url,
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    body: Vec<u8>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WireError {
+    /// No connection was made, so nothing was sent.
+    #[error("no connection: {0}")]
+    NotSent(String),
+    #[error("no answer in time")]
+    TimedOut,
+    #[error("the exchange broke off: {0}")]
+    Broken(String),
+}
+
+impl Wire {
+    pub fn new(settings: &GatewaySettings) -> Result<Wire> {
+        let base_url = settings.base_url.clone();
+        let client = outbound::client(&base_url, settings.connect_timeout, settings.timeout)?;
+        Ok(Wire { client, base_url })
+    }
+
+    /// Each of `segments` is percent-encoded.
+    pub fn get(&self, segments: &[&str]) -> RequestBuilder {
+        self.client.get(self.url(segments))
+    }
+
+    pub fn post(&self, segments: &[&str]) -> RequestBuilder {
+        self.client.post(self.url(segments))
+    }
+
+    fn url(&self, segments: &[&str]) -> Url {
+        let mut url = self.base_url.clone();
+        url.path_segments_mut()
+            .expect("an HTTP URL has a path")
+            .pop_if_empty()
+            .extend(segments);
+        url
+    }
+}
+
+pub async fn exchange(request: RequestBuilder) -> Result<Reply, WireError> {
+    exchange_up_to(request, MAX_REPLY).await
+}
+
+/// For a reply that is a long list.
+pub async fn exchange_listing(request: RequestBuilder) -> Result<Reply, WireError> {
+    exchange_up_to(request, MAX_LISTING).await
+}
+
+async fn exchange_up_to(request: RequestBuilder, limit: usize) -> Result<Reply, WireError> {
+    let mut response = request.send().await?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit {
+            return Err(WireError::Broken(format!("a reply of over {limit} bytes")));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Reply {
+        status: response.status(),
+        headers: std::mem::take(response.headers_mut()),
+        body,
+    })
+}
+
+impl Reply {
+    /// The parser's error is dropped, because it can quote the body.
+    pub fn json<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_slice(&self.body).ok()
+    }
+
+    pub fn unusable(&self) -> Unanswered {
+        Unanswered(format!("an unusable reply with status {}", self.status))
+    }
+}
+
+impl From<reqwest::Error> for WireError {
+    fn from(error: reqwest::Error) -> WireError {
+        // A connect timeout is a timeout too, so the order matters.
+        if error.is_connect() {
+            WireError::NotSent(outbound::describe(error))
+        } else if error.is_timeout() {
+            WireError::TimedOut
+        } else {
+            WireError::Broken(outbound::describe(error))
+        }
+    }
+}
+
+impl WireError {
+    /// What this says about an attempt. The cause is logged here, since no state keeps it.
+    pub fn into_attempt(self, operation: &Operation) -> Attempt {
+        story!(info, operation, cause = %self, "the gateway gave no reply");
+        match self {
+            WireError::NotSent(_) => Attempt::NotProcessed(Refusal::Unavailable, None),
+            WireError::TimedOut => Attempt::Doubtful(Doubt::Timeout, None),
+            WireError::Broken(_) => Attempt::maybe(None),
+        }
+    }
+}
+
+impl From<WireError> for Unanswered {
+    fn from(error: WireError) -> Unanswered {
+        Unanswered(error.to_string())
+    }
+}

@@ -1,0 +1,111 @@
+//! Every metric of the service, in the Prometheus text format.
+
+use std::sync::LazyLock;
+
+use prometheus::{
+    GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
+    core::Collector,
+};
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+const SECONDS: [f64; 15] = [
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 90.0,
+];
+
+pub struct Metrics {
+    registry: Registry,
+    pub outcomes: IntCounterVec,
+    pub attempts: IntCounterVec,
+    pub retries: IntCounterVec,
+    pub lookups: IntCounterVec,
+    pub fallbacks: IntCounterVec,
+    pub gateway_seconds: HistogramVec,
+    pub request_seconds: HistogramVec,
+    pub breaker_open: IntGaugeVec,
+    pub bulkhead_in_use: IntGaugeVec,
+    pub bulkhead_capacity: IntGaugeVec,
+    pub bulkhead_rejections: IntCounterVec,
+    pub unresolved: IntGaugeVec,
+    pub unresolved_oldest: GaugeVec,
+    pub discrepancies_open: IntGaugeVec,
+    pub events_waiting: IntGaugeVec,
+    pub events_failed: IntGaugeVec,
+    pub event_deliveries: IntCounterVec,
+    pub store_up: IntGaugeVec,
+}
+
+/// For a metric without labels.
+pub const WHOLE: &[&str] = &[];
+
+impl Metrics {
+    fn new() -> Metrics {
+        let registry = Registry::new();
+        let opts = |name, help| Opts::new(name, help).namespace("payonce");
+        let counter = |name, labels: &[&str], help| {
+            register(&registry, IntCounterVec::new(opts(name, help), labels))
+        };
+        let gauge = |name, labels: &[&str], help| {
+            register(&registry, IntGaugeVec::new(opts(name, help), labels))
+        };
+        let histogram = |name, labels: &[&str], help| {
+            let opts = HistogramOpts::from(opts(name, help)).buckets(SECONDS.to_vec());
+            register(&registry, HistogramVec::new(opts, labels))
+        };
+        let gateway = &["gateway"];
+        let oldest = opts("unresolved_oldest_seconds", "Age of the oldest unresolved row");
+        Metrics {
+            outcomes: counter(
+                "outcomes_total",
+                &["gateway", "kind", "status"],
+                "Charges and refunds that moved to a status",
+            ),
+            attempts: counter(
+                "gateway_attempts_total",
+                &["gateway", "result"],
+                "Attempts to move money, by what they proved",
+            ),
+            retries: counter("gateway_retries_total", gateway, "Attempts after the first"),
+            lookups: counter(
+                "gateway_lookups_total",
+                &["gateway", "result"],
+                "Lookups and aborts, by what they found",
+            ),
+            fallbacks: counter("fallbacks_total", gateway, "Calls stopped by an open breaker"),
+            gateway_seconds: histogram("gateway_seconds", gateway, "Time of one attempt"),
+            request_seconds: histogram("request_seconds", &["route"], "Time to answer a request"),
+            breaker_open: gauge("breaker_open", gateway, "1 while the breaker is open"),
+            bulkhead_in_use: gauge("bulkhead_in_use", gateway, "Calls in flight"),
+            bulkhead_capacity: gauge("bulkhead_capacity", gateway, "Calls allowed in flight"),
+            bulkhead_rejections: counter(
+                "bulkhead_rejections_total",
+                gateway,
+                "Requests that found the bulkhead full",
+            ),
+            unresolved: gauge("unresolved", &["status"], "Rows that are not final"),
+            unresolved_oldest: register(&registry, GaugeVec::new(oldest, &["status"])),
+            discrepancies_open: gauge("discrepancies_open", WHOLE, "Discrepancies to resolve"),
+            events_waiting: gauge("events_waiting", WHOLE, "Events still being delivered"),
+            events_failed: gauge("events_failed", WHOLE, "Events that ran out of retries"),
+            event_deliveries: counter(
+                "event_deliveries_total",
+                &["result"],
+                "Attempts to deliver an event",
+            ),
+            store_up: gauge("store_up", WHOLE, "1 if the database answered this scrape"),
+            registry,
+        }
+    }
+
+    pub fn render(&self) -> String {
+        let text = TextEncoder::new().encode_to_string(&self.registry.gather());
+        text.expect("gathered metrics can be written")
+    }
+}
+
+fn register<M: Collector + Clone + 'static>(registry: &Registry, made: prometheus::Result<M>) -> M {
+    let metric = made.expect("metric names are valid");
+    let added = registry.register(Box::new(metric.clone()));
+    added.expect("metric names are distinct");
+    metric
+}

@@ -1,0 +1,36 @@
+//! The HTTP client for calls that we make, with every helpful default that could repeat or divert
+//! a request turned off.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reqwest::{Client, redirect, retry};
+use url::Url;
+
+use crate::config::is_loopback;
+
+pub fn client(url: &Url, connect_timeout: Duration, timeout: Duration) -> Result<Client> {
+    // An error only means that an earlier client has installed it.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = Client::builder()
+        .user_agent(concat!("payonce/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .retry(retry::never())
+        .connect_timeout(connect_timeout)
+        .timeout(timeout)
+        // Shorter than servers' usual limits: a request on a closing connection is a "maybe".
+        .pool_idle_timeout(Duration::from_secs(4));
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+    }
+    if url.scheme() == "http" {
+        // Nothing will be verified, so the system need not have certificates.
+        builder = builder.tls_certs_only([]);
+    }
+    builder.build().context("cannot set up the HTTP client")
+}
+
+/// The error with its causes, and without the URL, which can hold a secret.
+pub fn describe(error: reqwest::Error) -> String {
+    format!("{:#}", anyhow::Error::from(error.without_url()))
+}

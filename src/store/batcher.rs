@@ -1,0 +1,82 @@
+//! Commits are the cost, so single-row writes share them. Whatever has queued up while one commit
+//! was in progress goes into the next: nothing waits for company, and nobody goes on before their
+//! own write is durable.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Result, StoreError, pool::Pool, statements};
+use crate::domain::Write;
+
+const QUEUE: usize = 2048;
+const BATCH: usize = 256;
+
+pub struct Batcher(mpsc::Sender<Job>);
+
+struct Job {
+    write: Arc<Write>,
+    /// Told whether the row was written. Dropped if the batch failed, or had no room for it.
+    done: oneshot::Sender<bool>,
+}
+
+impl Batcher {
+    pub fn start(pool: Pool, timeout: Duration) -> Batcher {
+        let (sender, queue) = mpsc::channel(QUEUE);
+        tokio::spawn(run(queue, pool, timeout));
+        Batcher(sender)
+    }
+
+    /// Whether the row was written, or `None` if the caller must try again alone. That is how one
+    /// bad or locked row is kept from failing its neighbours.
+    pub async fn submit(&self, write: Arc<Write>) -> Result<Option<bool>> {
+        // New work is turned away under overload; the result of a gateway call waits its turn.
+        let place = match write.is_new() {
+            true => self.0.try_reserve().ok(),
+            false => self.0.reserve().await.ok(),
+        };
+        let (done, written) = oneshot::channel();
+        place.ok_or(StoreError::QueueFull)?.send(Job { write, done });
+        Ok(written.await.ok())
+    }
+}
+
+async fn run(mut queue: mpsc::Receiver<Job>, pool: Pool, timeout: Duration) {
+    let mut jobs = Vec::with_capacity(BATCH);
+    while queue.recv_many(&mut jobs, BATCH).await > 0 {
+        match tokio::time::timeout(timeout, commit(&mut jobs, &mut queue, &pool)).await {
+            Ok(Ok(written)) => {
+                for job in jobs.drain(..) {
+                    let _ = job.done.send(written.contains(&job.write.row.id));
+                }
+            }
+            Ok(Err(error)) => tracing::debug!(%error, "a batch failed; its rows go one by one"),
+            Err(_) => tracing::debug!("a batch timed out"),
+        }
+        jobs.clear();
+    }
+}
+
+async fn commit(
+    jobs: &mut Vec<Job>,
+    queue: &mut mpsc::Receiver<Job>,
+    pool: &Pool,
+) -> Result<HashSet<String>> {
+    let mut connection = pool.writer().await?;
+    let latecomers = std::iter::from_fn(|| queue.try_recv().ok());
+    jobs.extend(latecomers.take(BATCH - jobs.len()));
+    // A caller who has given up has answered 503, and should not find its row written later.
+    jobs.retain(|job| !job.done.is_closed());
+    // Instances that take their locks in one order seldom deadlock.
+    jobs.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
+    jobs.dedup_by(|a, b| a.write.row.id == b.write.row.id);
+    if jobs.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let writes: Vec<_> = jobs.iter().map(|job| &*job.write).collect();
+    statements::commit(&mut connection, &writes).await
+}
+
+fn order(job: &Job) -> (&str, &str) {
+    (&job.write.row.order_id, &job.write.row.id)
+}

@@ -1,0 +1,133 @@
+//! All SQL, for SQLite and PostgreSQL. A transaction never leaves this folder.
+
+mod batcher;
+mod changes;
+mod claims;
+mod columns;
+mod connection;
+mod dialect;
+mod discrepancies;
+mod error;
+mod notices;
+mod outbox;
+mod pool;
+mod reads;
+mod statements;
+mod turns;
+
+use std::{fs::File, time::Duration};
+
+pub use changes::{Cleared, Committed, Recorded};
+pub use claims::Claim;
+pub use columns::LOCAL_LANE;
+pub use error::StoreError;
+pub use notices::{Notice, Subject};
+pub use outbox::Delivery;
+pub use reads::{Filter, UNRESOLVED};
+
+use self::{
+    batcher::Batcher,
+    connection::{Query, Row, query},
+    pool::Pool,
+    turns::Turns,
+};
+use crate::{config::DatabaseSettings, resilience::Backoff};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+const BETWEEN_TRIES: Backoff = Backoff {
+    initial: Duration::from_millis(10),
+    multiplier: 2.0,
+    jitter: 0.5,
+    max: Duration::from_millis(500),
+};
+
+pub struct Store {
+    pool: Pool,
+    batcher: Batcher,
+    turns: Turns,
+    timeout: Duration,
+    _only_server: Option<File>,
+}
+
+impl Store {
+    /// Migrates the database and opens it. A SQLite file is then this process's alone to serve.
+    pub async fn open(settings: &DatabaseSettings) -> anyhow::Result<Store> {
+        let lock = pool::migrate(settings).await?;
+        Ok(Store {
+            _only_server: lock,
+            ..Store::attach(settings)
+        })
+    }
+
+    /// Uses a database as it is, beside any server that is running on it.
+    pub fn attach(settings: &DatabaseSettings) -> Store {
+        let pool = Pool::new(settings);
+        Store {
+            batcher: Batcher::start(pool.clone(), settings.timeout),
+            pool,
+            turns: Turns::default(),
+            timeout: settings.timeout,
+            _only_server: None,
+        }
+    }
+
+    pub async fn close(&self) {
+        let _ = tokio::time::timeout(self.timeout, self.pool.close()).await;
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        let select = "SELECT id FROM operations WHERE id = ''";
+        self.read(query(select, [])).await.map(drop)
+    }
+
+    /// What a writing connection says of its own commits: `on` or stricter on PostgreSQL, and
+    /// `FULL` on SQLite.
+    pub async fn durability(&self) -> Result<String> {
+        let select = match self.pool.dialect() {
+            dialect::Dialect::Postgres => {
+                "SELECT 'synchronous_commit=' || current_setting('synchronous_commit') AS setting"
+            }
+            dialect::Dialect::Sqlite => {
+                "SELECT 'synchronous=' || CASE synchronous WHEN 2 THEN 'FULL' ELSE synchronous END
+                 AS setting FROM pragma_synchronous"
+            }
+        };
+        self.write(query(select, [])).await?[0].get("setting")
+    }
+
+    async fn read(&self, query: Query<'_>) -> Result<Vec<Row>> {
+        self.in_time(self.persist(|| async { self.pool.reader().await?.run(&query).await }))
+            .await
+    }
+
+    /// One statement, committed by itself. It may run twice if a connection breaks.
+    async fn write(&self, query: Query<'_>) -> Result<Vec<Row>> {
+        self.in_time(self.persist(|| async { self.pool.writer().await?.run(&query).await }))
+            .await
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let finished = tokio::time::timeout(self.timeout, work).await;
+        finished.unwrap_or(Err(StoreError::TimedOut))
+    }
+
+    /// Tries again after passing faults. Its caller sets the time limit.
+    async fn persist<T, F>(&self, attempt: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut step = 0;
+        loop {
+            // Boxed, so that a payment's task does not carry the driver's large futures.
+            match Box::pin(attempt()).await {
+                Err(error) if error.is_passing() => {
+                    tracing::debug!(%error, "trying the database again");
+                }
+                result => return result,
+            }
+            tokio::time::sleep(BETWEEN_TRIES.delay(step)).await;
+            step += 1;
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Finding operations. Every query here is served by an index.
+
+use super::{
+    Result, Store,
+    columns::{OPERATION, read_entry, read_operations},
+    connection::{Query, Value, query},
+};
+use crate::domain::{Entry, Kind, Operation, Status, Time, first_id_at, order_key};
+
+pub const UNRESOLVED: [Status; 3] = [Status::Pending, Status::Unknown, Status::ManualReview];
+const IS_UNRESOLVED: &str = "status IN ('PENDING', 'UNKNOWN', 'MANUAL_REVIEW')";
+
+/// Which payments or refunds to list, newest first.
+#[derive(Clone, Default)]
+pub struct Filter {
+    pub order_id: Option<String>,
+    pub key: Option<String>,
+    pub pg_ref: Option<String>,
+    /// Lists this payment's refunds.
+    pub payment_id: Option<String>,
+    pub status: Option<Status>,
+    /// Made at or after `from`, and before `to`.
+    pub from: Option<Time>,
+    pub to: Option<Time>,
+    /// The last id of the page before.
+    pub before: Option<String>,
+}
+
+pub struct Backlog {
+    pub status: Status,
+    pub count: i64,
+    pub oldest: Time,
+}
+
+impl Store {
+    pub async fn operation(&self, id: &str) -> Result<Option<Operation>> {
+        self.one_where("id = $1", [id.into()]).await
+    }
+
+    pub async fn operations(&self, ids: &[String]) -> Result<Vec<Operation>> {
+        let listed = format!("id {}", self.pool.dialect().in_list("$1"));
+        self.all_where(&listed, [ids.into()]).await
+    }
+
+    pub async fn by_key(&self, kind: Kind, key: &str) -> Result<Option<Operation>> {
+        let values = [key.into(), <&str>::from(kind).into()];
+        self.one_where("idempotency_key = $1 AND kind = $2", values).await
+    }
+
+    pub(super) async fn holder_of_order(&self, order_id: &str) -> Result<Option<Operation>> {
+        let key = Value::Text(Some(order_key(order_id)));
+        self.one_where("order_key = $1 AND released = ''", [key]).await
+    }
+
+    pub(super) async fn holder_of_method(&self, claim: &str) -> Result<Option<Operation>> {
+        let condition = "method_claim = $1 AND status <> 'FAILED'";
+        self.one_where(condition, [claim.into()]).await
+    }
+
+    /// Which of `ids` are no longer `PENDING` or `UNKNOWN`.
+    pub async fn no_longer_open(&self, ids: &[String]) -> Result<Vec<String>> {
+        let listed = self.pool.dialect().in_list("$1");
+        let select = format!(
+            "SELECT id FROM operations WHERE id {listed} AND status NOT IN ('PENDING', 'UNKNOWN')"
+        );
+        let rows = self.read(query(select, [ids.into()])).await?;
+        rows.iter().map(|row| row.get("id")).collect()
+    }
+
+    pub async fn history(&self, id: &str) -> Result<Vec<Entry>> {
+        let select = "SELECT operation_id, version, at, change, status, reason, actor, note
+                      FROM history WHERE operation_id = $1 ORDER BY version";
+        let rows = self.read(query(select, [id.into()])).await?;
+        rows.iter().map(read_entry).collect()
+    }
+
+    pub async fn list(&self, kind: Kind, filter: &Filter, limit: usize) -> Result<Vec<Operation>> {
+        let mut values = Vec::new();
+        let mut bind = |value| {
+            values.push(value);
+            format!("${}", values.len())
+        };
+        let order_key = filter.order_id.as_deref().map(|id| order_key(id).into_owned());
+        let exact = [
+            ("idempotency_key", &filter.key),
+            ("pg_ref", &filter.pg_ref),
+            ("order_key", &order_key),
+            ("payment_id", &filter.payment_id),
+        ];
+        let exact: Vec<_> = (exact.into_iter())
+            .filter_map(|(column, text)| Some(format!("{column} = {}", bind(text.as_ref()?.into()))))
+            .collect();
+
+        let first = first_id_at(kind, filter.from.unwrap_or(Time(0)));
+        let end = first_id_at(kind, filter.to.unwrap_or(Time(i64::MAX)));
+        let end = filter.before.clone().unwrap_or_else(|| end.clone()).min(end);
+        let mut range = format!("id >= {} AND id < {}", bind(first.into()), bind(end.into()));
+        let mut order = "id DESC";
+        if let Some(status) = filter.status {
+            let status = bind(<&str>::from(status).into());
+            range += &format!(" AND status {}", self.pool.dialect().probes_for(&status));
+            order = "status DESC, id DESC";
+        }
+
+        // An exact match finds a handful of rows. Left to choose, a planner may instead walk
+        // an index that spares it the sort, through the whole table.
+        let (columns, limit) = (&*OPERATION, bind(limit.into()));
+        let (with, source) = match exact.join(" AND ") {
+            none if none.is_empty() => (none, "operations"),
+            exact => {
+                let found = format!("SELECT {columns} FROM operations WHERE {exact}");
+                (format!("WITH found AS MATERIALIZED ({found})"), "found")
+            }
+        };
+        let sql = format!(
+            "{with} SELECT {columns} FROM {source} WHERE {range} ORDER BY {order} LIMIT {limit}"
+        );
+        let sql = sql.into();
+        read_operations(self.read(Query { sql, values }).await?)
+    }
+
+    /// How many rows have each status that is not final. A status with none is left out.
+    pub async fn backlog(&self) -> Result<Vec<Backlog>> {
+        let select = format!(
+            "SELECT status, count(*) AS count, min(created_at) AS oldest
+             FROM operations WHERE {IS_UNRESOLVED} GROUP BY status"
+        );
+        let rows = self.read(query(select, [])).await?;
+        let read = |row: &super::connection::Row| {
+            Ok(Backlog {
+                status: row.named("status")?,
+                count: row.get("count")?,
+                oldest: row.get("oldest")?,
+            })
+        };
+        rows.iter().map(read).collect()
+    }
+
+    /// The names and accounts of the gateways that unresolved rows depend on.
+    pub async fn gateways_in_use(&self) -> Result<Vec<(String, String)>> {
+        let select = format!("SELECT DISTINCT gateway, account FROM operations WHERE {IS_UNRESOLVED}");
+        let rows = self.read(query(select, [])).await?;
+        (rows.iter())
+            .map(|row| Ok((row.get("gateway")?, row.get("account")?)))
+            .collect()
+    }
+
+    async fn one_where<const N: usize>(
+        &self,
+        condition: &str,
+        values: [Value<'_>; N],
+    ) -> Result<Option<Operation>> {
+        Ok(self.all_where(condition, values).await?.pop())
+    }
+
+    pub(super) async fn all_where<const N: usize>(
+        &self,
+        condition: &str,
+        values: [Value<'_>; N],
+    ) -> Result<Vec<Operation>> {
+        let select = format!("SELECT {} FROM operations WHERE {condition}", *OPERATION);
+        read_operations(self.read(query(select, values)).await?)
+    }
+}
