@@ -22,6 +22,7 @@ pub struct Commit {
 pub struct Write {
     pub row: Operation,
     pub changed: bool,
+    pub status_before: Status,
     pub history: Vec<Entry>,
     pub events: Vec<Event>,
 }
@@ -29,6 +30,7 @@ pub struct Write {
 impl Write {
     pub(super) fn of(row: Operation) -> Write {
         Write {
+            status_before: row.status,
             row,
             changed: false,
             history: Vec::new(),

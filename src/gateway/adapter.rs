@@ -103,7 +103,7 @@ impl Attempt {
 }
 
 /// The gateway's answer to a lookup or an abort.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Finding {
     Moved(Receipt),
     /// Final: no request still on its way can change it.

@@ -8,7 +8,7 @@ use super::{Attempt, Gateway};
 use crate::{
     clock,
     domain::{
-        Doubt, Evidence, Operation, PaymentMethod, Permission, Prepared, Refusal, Sender, Time,
+        Doubt, Evidence, Kind, Operation, PaymentMethod, Permission, Prepared, Reach, Refusal, Sender, Time,
     },
     logging::story,
     metrics::METRICS,
@@ -43,14 +43,34 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// What must be committed before this call may send `operation`.
-    pub fn permission(&self, operation: &Operation, prepared: Prepared) -> Permission {
-        Permission {
+    /// What the commit that makes an operation can already record, unless the gateway has to be
+    /// asked something first.
+    pub fn permission_at_once(&self, kind: Kind) -> Option<Permission> {
+        (!self.gateway.adapter.prepares(kind)).then(|| Permission {
             sender: self.sender,
             send_until: self.send_until,
-            prepared,
-            deduplicated: self.gateway.adapter.deduplicates(operation, self.send_until),
-        }
+            prepared: Prepared::default(),
+            deduplicated: false,
+        })
+    }
+
+    /// What must be committed before this call may send a stored operation.
+    pub async fn permission(
+        &mut self,
+        operation: &Operation,
+        method: &PaymentMethod,
+    ) -> Result<Permission, Evidence> {
+        let adapter = &self.gateway.adapter;
+        let is_first = operation.sending.reach == Reach::Never;
+        Ok(Permission {
+            sender: self.sender,
+            send_until: self.send_until,
+            deduplicated: adapter.deduplicates(operation, self.send_until),
+            prepared: match is_first && adapter.prepares(operation.kind) {
+                true => self.prepare(operation, method).await?,
+                false => Prepared::default(),
+            },
+        })
     }
 
     /// The evidence of a call that ends before its first attempt.
@@ -62,7 +82,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    pub async fn prepare(
+    async fn prepare(
         &mut self,
         operation: &Operation,
         method: &PaymentMethod,

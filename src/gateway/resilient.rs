@@ -7,6 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use super::{Adapter, Call, Finding, Unanswered};
 use crate::{
+    clock,
     config::{GatewaySettings, RetrySettings},
     domain::Operation,
     logging::story,
@@ -88,6 +89,11 @@ impl Gateway {
     /// Starts the clock of one operation's attempts.
     pub fn call(&self) -> Call<'_> {
         Call::new(self)
+    }
+
+    /// Whether a call that starts now is sure to be taken for a repeat of the earlier ones.
+    pub fn may_repeat(&self, operation: &Operation) -> bool {
+        self.adapter.deduplicates(operation, clock::now() + self.deadline)
     }
 
     pub async fn lookup(&self, operation: &Operation) -> Result<Finding, Unanswered> {

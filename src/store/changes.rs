@@ -167,8 +167,8 @@ async fn apply_locked<T>(
 
 impl Committed {
     /// The operation as it now stands. `id` is the payment, or a refund that the rule saw or made.
-    pub fn operation(&self, id: &str) -> Option<&Operation> {
-        self.find(id).map(|write| &write.row)
+    pub fn operation(&self, id: &str) -> &Operation {
+        &self.find(id).expect("the rule saw or made this row").row
     }
 
     pub fn payment(&self) -> &Operation {

@@ -4,7 +4,7 @@
 use super::{
     Result, Store,
     columns::{OPERATION, read_operation},
-    connection::query,
+    connection::{Query, Value},
 };
 use crate::domain::{Operation, Time};
 
@@ -19,26 +19,43 @@ pub struct Claim {
 impl Store {
     /// `lane` is a gateway's name, or `LOCAL_LANE`.
     pub async fn claim_due(&self, lane: &str, claim: Claim) -> Result<Vec<Operation>> {
-        let due = self.pool.dialect().among_unlocked(
-            "SELECT id FROM operations WHERE lane = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3",
+        let due = "lane = $4 AND due_at <= $1 ORDER BY due_at";
+        self.claim_where(due, claim, vec![lane.into()]).await
+    }
+
+    /// Open rows made before `made_before` that are due in none of `lanes`.
+    pub async fn claim_strays(
+        &self,
+        lanes: &[String],
+        made_before: Time,
+        claim: Claim,
+    ) -> Result<Vec<Operation>> {
+        let stray = format!(
+            "status IN ('PENDING', 'UNKNOWN') AND due_at + 0 <= $1 AND created_at < $4
+             AND NOT (lane {})",
+            self.pool.dialect().in_list("$5")
         );
-        let update = format!("UPDATE operations SET due_at = $4 WHERE id {due} RETURNING {}", *OPERATION);
-        let values = [lane.into(), claim.now.into(), claim.limit.into(), claim.lease_until.into()];
-        let rows = self.write(query(update, values)).await?;
+        self.claim_where(&stray, claim, vec![made_before.into(), lanes.into()]).await
+    }
+
+    /// In `condition`, `$1` is the time now, and `more` starts at `$4`.
+    async fn claim_where(
+        &self,
+        condition: &str,
+        claim: Claim,
+        more: Vec<Value<'_>>,
+    ) -> Result<Vec<Operation>> {
+        let select = format!("SELECT id FROM operations WHERE {condition} LIMIT $2");
+        let (chosen, columns) = (self.pool.dialect().among_unlocked(&select), &*OPERATION);
+        let sql = format!("UPDATE operations SET due_at = $3 WHERE id {chosen} RETURNING {columns}");
+        let mut values = vec![claim.now.into(), claim.limit.into(), claim.lease_until.into()];
+        values.extend(more);
+        let rows = self.write(Query { sql: sql.into(), values }).await?;
         let readable = rows.iter().map(read_operation).filter_map(|operation| {
             operation
                 .inspect_err(|error| tracing::error!(%error, "skipping a row that is due"))
                 .ok()
         });
         Ok(readable.collect())
-    }
-
-    /// Open rows made before `made_before` that are due in none of `lanes`.
-    pub async fn strays(&self, lanes: &[String], made_before: Time) -> Result<Vec<Operation>> {
-        let known = self.pool.dialect().in_list("$1");
-        let condition = format!(
-            "status IN ('PENDING', 'UNKNOWN') AND created_at < $2 AND NOT (lane {known}) LIMIT 100"
-        );
-        self.all_where(&condition, [lanes.into(), made_before.into()]).await
     }
 }

@@ -17,7 +17,7 @@ mod turns;
 
 use std::{fs::File, time::Duration};
 
-pub use changes::{Cleared, Committed, Recorded};
+pub use changes::{Cleared, Committed, Recorded, Rule};
 pub use claims::Claim;
 pub use columns::LOCAL_LANE;
 pub use error::StoreError;

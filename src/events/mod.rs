@@ -1,0 +1,128 @@
+//! Delivers the outbox to the shop as Standard Webhooks, at least once each.
+
+mod signature;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use reqwest::{Client, header::CONTENT_TYPE};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    clock,
+    config::WebhookSettings,
+    metrics::METRICS,
+    outbound,
+    payments::Payments,
+    store::{Claim, Delivery},
+    worker::{self, Pace, Queue, Stored},
+};
+
+const POLL: Duration = Duration::from_millis(100);
+const TIME_TO_RECORD: Duration = Duration::from_secs(2);
+
+pub fn start(
+    payments: &Arc<Payments>,
+    settings: WebhookSettings,
+    tasks: &TaskTracker,
+    stop: &CancellationToken,
+) -> Result<()> {
+    let pace = Pace {
+        interval: POLL,
+        concurrency: settings.concurrency,
+        lease: settings.timeout + TIME_TO_RECORD,
+    };
+    let outbox = Outbox {
+        payments: payments.clone(),
+        client: outbound::client(&settings.url, settings.timeout, settings.timeout)?,
+        settings,
+    };
+    tasks.spawn(worker::run(outbox, pace, stop.clone()));
+    Ok(())
+}
+
+struct Outbox {
+    payments: Arc<Payments>,
+    client: Client,
+    settings: WebhookSettings,
+}
+
+struct Attempted {
+    id: String,
+    earlier_attempts: u32,
+    result: Result<(), String>,
+}
+
+impl Queue for Outbox {
+    const NAME: &str = "events";
+    type Job = Delivery;
+    type Result = Attempted;
+
+    async fn claim(&self, claim: Claim) -> Stored<Vec<Delivery>> {
+        self.payments.store.claim_events(claim).await
+    }
+
+    async fn work(&self, event: Delivery) -> Attempted {
+        let result = self.post(&event).await;
+        let label = if result.is_ok() { "delivered" } else { "failed" };
+        METRICS.event_deliveries.with_label_values(&[label]).inc();
+        if let Err(cause) = &result {
+            tracing::warn!(
+                payment_id = event.payment_id,
+                order_id = event.order_id,
+                gateway = event.gateway,
+                event_id = event.id,
+                cause,
+                will_retry = self.wait_after(event.attempts).is_some(),
+                "an event was not delivered"
+            );
+        }
+        Attempted {
+            id: event.id,
+            earlier_attempts: event.attempts,
+            result,
+        }
+    }
+
+    async fn store(&self, attempts: Vec<Attempted>) -> Stored<()> {
+        // A dead receiver fails every event in the same way, so that takes few writes too.
+        let mut alike: BTreeMap<_, Vec<String>> = BTreeMap::new();
+        for attempt in attempts {
+            let failure = (attempt.result.err()).map(|cause| (cause, attempt.earlier_attempts));
+            alike.entry(failure).or_default().push(attempt.id);
+        }
+        let store = &self.payments.store;
+        for (failure, ids) in alike {
+            match failure {
+                None => store.forget_delivered(&ids).await?,
+                Some((cause, earlier_attempts)) => {
+                    let retry_at = (self.wait_after(earlier_attempts)).map(|wait| clock::now() + wait);
+                    store.note_undelivered(&ids, &cause, retry_at).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Outbox {
+    async fn post(&self, event: &Delivery) -> Result<(), String> {
+        let seconds = clock::now().timestamp().as_second();
+        let signature = signature::sign(&self.settings.signing_key, &event.id, seconds, &event.body);
+        let request = (self.client.post(self.settings.url.clone()))
+            .header(CONTENT_TYPE, "application/json")
+            .header("webhook-id", &event.id)
+            .header("webhook-timestamp", seconds)
+            .header("webhook-signature", signature)
+            .body(event.body.clone());
+        match request.send().await.map_err(outbound::describe)?.status() {
+            status if status.is_success() => Ok(()),
+            status => Err(format!("the receiver answered {status}")),
+        }
+    }
+
+    fn wait_after(&self, earlier_attempts: u32) -> Option<Duration> {
+        let schedule = &self.settings.retry_schedule;
+        schedule.get(earlier_attempts as usize).copied()
+    }
+}

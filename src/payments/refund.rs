@@ -1,0 +1,104 @@
+//! Refunds that the shop asks for.
+
+use std::sync::Arc;
+
+use super::{Answer, Cause, Payments, Rejection};
+use crate::{
+    clock,
+    domain::{Actor, Books, Kind, Money, NewRefund, Operation, Origin, PaymentMethod, new_id},
+    store::StoreError,
+};
+
+pub struct RefundRequest {
+    pub key: String,
+    pub payment_id: String,
+    /// `None` is all that remains.
+    pub amount: Option<i64>,
+    pub note: Option<String>,
+}
+
+impl Payments {
+    pub async fn refund(self: &Arc<Self>, request: RefundRequest) -> Result<Answer, Rejection> {
+        self.to_its_end(|payments| async move { payments.refund_or_replay(&request).await })
+            .await
+    }
+
+    async fn refund_or_replay(&self, request: &RefundRequest) -> Result<Answer, Rejection> {
+        let payment = self.find(Kind::Charge, &request.payment_id).await?;
+        let rejection = match self.make_refund(&payment, request).await {
+            Ok(operation) => {
+                return Ok(Answer {
+                    operation,
+                    replayed: false,
+                });
+            }
+            Err(Rejection::Store(error)) if !matches!(error, StoreError::Conflict) => {
+                return Err(error.into());
+            }
+            Err(rejection) => rejection,
+        };
+        // A repeat meets its own first request: as the key, or as a balance that is used up.
+        match self.store.by_key(Kind::Refund, &request.key).await? {
+            None => Err(rejection),
+            Some(earlier) if request.is_repeat_of(&earlier) => Ok(Answer {
+                operation: earlier,
+                replayed: true,
+            }),
+            Some(earlier) => Err(Cause::KeyReused.at(earlier)),
+        }
+    }
+
+    async fn make_refund(
+        &self,
+        payment: &Operation,
+        request: &RefundRequest,
+    ) -> Result<Operation, Rejection> {
+        let gone = || Cause::GatewayGone.at(payment.clone());
+        let gateway = self.gateways.of(payment).ok_or_else(gone)?;
+        if let Some(amount) = request.amount {
+            let currency = payment.money.currency;
+            let checked = gateway.adapter.check_refund(Money { amount, currency });
+            checked.map_err(Rejection::Invalid)?;
+        }
+        let slot = gateway.admit().await.ok_or(Rejection::GatewayBusy)?;
+        let (call, now) = (gateway.call(), clock::now());
+        let refund = NewRefund {
+            id: new_id(Kind::Refund.id_prefix(), now),
+            created_at: now,
+            key: Some(request.key.clone()),
+            amount: request.amount,
+            note: request.note.clone(),
+            due_at: call.send_until + self.policy.stale_after,
+        };
+        let (id, permission) = (&refund.id, call.permission_at_once(Kind::Refund));
+        let reserve = |books: &mut Books| {
+            books.reserve(&refund, Origin::Api)?;
+            if let Some(permission) = &permission {
+                books.clear_to_send(id, permission);
+            }
+            Ok(())
+        };
+        let applied = self.apply_locked(&payment.id, id, &Actor::Api, reserve).await;
+        let (committed, reserved) = applied.inspect_err(|error| {
+            if !matches!(error, StoreError::Conflict) {
+                self.unrecorded.keep(id, call.unsent());
+            }
+        })?;
+        reserved.map_err(|obstacle| Cause::State(obstacle).at(committed.payment().clone()))?;
+        if committed.operation(id).is_waiting_its_turn() {
+            return Ok(committed.operation(id).clone());
+        }
+        let method = PaymentMethod::default();
+        Ok(self.send_new(call, slot, &committed, id, &method).await)
+    }
+}
+
+impl RefundRequest {
+    fn is_repeat_of(&self, earlier: &Operation) -> bool {
+        let same_amount = match self.amount {
+            Some(amount) => amount == earlier.money.amount,
+            None => earlier.refund.took_all,
+        };
+        same_amount && self.payment_id == earlier.payment_id
+    }
+}

@@ -1,0 +1,62 @@
+//! Settles what requests have left in doubt. Each gateway has lanes of its own, so one that is down
+//! delays no other.
+
+mod due;
+mod notices;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use self::{
+    due::{Due, Strays},
+    notices::Notices,
+};
+use crate::{
+    config::ReconcilerSettings,
+    payments::Payments,
+    store::LOCAL_LANE,
+    worker::{self, Pace},
+};
+
+const TIME_TO_RECORD: Duration = Duration::from_secs(2);
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(60);
+
+pub fn start(
+    payments: &Arc<Payments>,
+    settings: ReconcilerSettings,
+    tasks: &TaskTracker,
+    stop: &CancellationToken,
+) {
+    let pace = |asking: Duration| Pace {
+        interval: settings.interval,
+        concurrency: settings.concurrency,
+        lease: asking + TIME_TO_RECORD,
+    };
+    let due = |lane: &str| Due {
+        payments: payments.clone(),
+        lane: lane.to_owned(),
+    };
+    for gateway in payments.gateways.iter() {
+        // A lookup, and then perhaps an abort.
+        let pace = pace(gateway.timeout * 2);
+        let notices = Notices {
+            payments: payments.clone(),
+            gateway: gateway.name.clone(),
+            backoff: settings.backoff,
+        };
+        tasks.spawn(worker::run(due(&gateway.name), pace, stop.clone()));
+        tasks.spawn(worker::run(notices, pace, stop.clone()));
+    }
+    let local = pace(Duration::ZERO);
+    tasks.spawn(worker::run(due(LOCAL_LANE), local, stop.clone()));
+    let strays = Strays {
+        payments: payments.clone(),
+        give_up_after: settings.give_up_after,
+    };
+    let seldom = Pace {
+        interval: BETWEEN_SWEEPS.min(settings.give_up_after),
+        ..local
+    };
+    tasks.spawn(worker::run(strays, seldom, stop.clone()));
+}

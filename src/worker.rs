@@ -1,0 +1,121 @@
+//! Works through a queue in the database, a bounded number of jobs at a time.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{task::JoinSet, time::MissedTickBehavior};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    clock,
+    store::{Claim, StoreError},
+};
+
+/// How long a stop waits for jobs. The leases of those that it cuts off end by themselves.
+const LAST_CHANCE: Duration = Duration::from_secs(2);
+const RESULTS_IN_A_WRITE: usize = 500;
+
+pub trait Queue: Send + Sync + 'static {
+    /// For the log.
+    const NAME: &str;
+    type Job: Send;
+    type Result: Send;
+
+    fn claim(&self, claim: Claim) -> impl Future<Output = Stored<Vec<Self::Job>>> + Send;
+
+    fn work(&self, job: Self::Job) -> impl Future<Output = Self::Result> + Send;
+
+    /// For results that are cheaper to store together.
+    fn store(&self, _: Vec<Self::Result>) -> impl Future<Output = Stored<()>> + Send {
+        async { Ok(()) }
+    }
+}
+
+pub type Stored<T> = Result<T, StoreError>;
+
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub interval: Duration,
+    pub concurrency: usize,
+    /// Longer than one job can take.
+    pub lease: Duration,
+}
+
+/// Claims at each interval, and sooner while there is a backlog. A slow job holds only its own place.
+pub async fn run<Q: Queue>(queue: Q, pace: Pace, stop: CancellationToken) {
+    let mut worker = Worker {
+        queue: Arc::new(queue),
+        pace,
+        running: JoinSet::new(),
+        results: Vec::new(),
+    };
+    stop.run_until_cancelled(worker.keep_going()).await;
+    let _ = tokio::time::timeout(LAST_CHANCE, worker.finish()).await;
+}
+
+struct Worker<Q: Queue> {
+    queue: Arc<Q>,
+    pace: Pace,
+    running: JoinSet<Q::Result>,
+    results: Vec<Q::Result>,
+}
+
+impl<Q: Queue> Worker<Q> {
+    async fn keep_going(&mut self) {
+        let mut ticks = tokio::time::interval(self.pace.interval);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut backlog = false;
+        loop {
+            let on_time = tokio::select! {
+                _ = ticks.tick() => true,
+                Some(ended) = self.running.join_next() => {
+                    self.results.extend(ended.ok());
+                    false
+                }
+            };
+            while let Some(ended) = self.running.try_join_next() {
+                self.results.extend(ended.ok());
+            }
+            if on_time || self.results.len() >= RESULTS_IN_A_WRITE {
+                self.store_results().await;
+            }
+            // A claim is a commit, so it waits until it can take a fair number.
+            let free = self.pace.concurrency - self.running.len();
+            if on_time || (backlog && free * 4 >= self.pace.concurrency) {
+                backlog = free == 0 || self.start_up_to(free).await == free;
+            }
+        }
+    }
+
+    async fn start_up_to(&mut self, limit: usize) -> usize {
+        let now = clock::now();
+        let claim = Claim {
+            now,
+            lease_until: now + self.pace.lease,
+            limit,
+        };
+        let jobs = self.queue.claim(claim).await.unwrap_or_else(|error| {
+            tracing::warn!(queue = Q::NAME, %error, "cannot claim work");
+            Vec::new()
+        });
+        let started = jobs.len();
+        for job in jobs {
+            let queue = self.queue.clone();
+            self.running.spawn(async move { queue.work(job).await });
+        }
+        started
+    }
+
+    async fn store_results(&mut self) {
+        if let Err(error) = self.queue.store(std::mem::take(&mut self.results)).await {
+            tracing::warn!(queue = Q::NAME, %error, "cannot record work, so it will be done again");
+        }
+    }
+
+    async fn finish(&mut self) {
+        self.store_results().await;
+        while let Some(ended) = self.running.join_next().await {
+            self.results.extend(ended.ok());
+            self.store_results().await;
+        }
+    }
+}
