@@ -8,6 +8,12 @@ use serde::{Serialize, Serializer};
 pub struct Time(pub i64);
 
 impl Time {
+    /// Rounds up, so that a bound between two milliseconds keeps its meaning.
+    pub fn at_or_after(timestamp: Timestamp) -> Time {
+        let has_rest = timestamp.subsec_nanosecond() % 1_000_000 > 0;
+        Time(timestamp.as_millisecond() + i64::from(has_rest))
+    }
+
     /// Zero when `earlier` is in fact later, as it can be between two instances' clocks.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0) as u64)

@@ -1,0 +1,137 @@
+//! Builds the parts, starts them, and drains them.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::net::TcpListener;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    config::Settings,
+    events,
+    gateway::Gateways,
+    http::{self, Keys, Service},
+    payments::Payments,
+    reconciler,
+    store::Store,
+};
+
+pub struct Access {
+    pub api_keys: Keys,
+    pub operator_keys: Keys,
+}
+
+pub async fn serve(settings: Settings) -> Result<()> {
+    ensure!(
+        !settings.gateways.is_empty(),
+        "no gateway is set up: set gateways.NAME.kind, or try `payonce dev`"
+    );
+    ensure!(
+        !settings.auth.api_keys.is_empty(),
+        "auth.api_keys is empty: set at least one key, or try `payonce dev`"
+    );
+    let access = Access {
+        api_keys: Keys::new(&settings.auth.api_keys),
+        operator_keys: Keys::new(&settings.auth.operator_keys),
+    };
+    let store = Store::open(&settings.database).await?;
+    run(settings, store, access, |_| {}).await
+}
+
+/// Runs the service until a signal stops it.
+pub async fn run(
+    settings: Settings,
+    store: Store,
+    access: Access,
+    on_listening: impl FnOnce(SocketAddr),
+) -> Result<()> {
+    let gateways = Gateways::new(&settings.gateways)?;
+    refuse_changed_gateways(&store, &gateways).await?;
+    warn_of_short_grace(&settings);
+    let durability = store.durability().await?;
+    let (stop, server) = (stop_on_signal()?, settings.server);
+    let listener = listen(server.listen).await?;
+
+    let (payments, tasks) = (Payments::start(store, gateways, &settings), TaskTracker::new());
+    if settings.reconciler.enabled {
+        reconciler::start(&payments, settings.reconciler, &tasks, &stop);
+    }
+    if let Some(webhooks) = settings.webhooks {
+        events::start(&payments, webhooks, &tasks, &stop)?;
+    }
+    let router = http::router(Service {
+        payments: payments.clone(),
+        api_keys: access.api_keys,
+        operator_keys: access.operator_keys,
+        read_timeout: server.read_timeout,
+        stop: stop.clone(),
+    });
+    let address = listener.local_addr()?;
+    tasks.spawn(http::server::serve(listener, router, server.read_timeout, stop.clone()));
+    tracing::info!(%address, durability, version = env!("CARGO_PKG_VERSION"), "listening");
+    on_listening(address);
+
+    stop.cancelled().await;
+    tracing::info!("stopping once the calls in flight are recorded");
+    tasks.close();
+    let drained = tokio::time::timeout(server.shutdown_grace, async {
+        tasks.wait().await;
+        payments.drain().await;
+        payments.store.close().await;
+    });
+    match drained.await {
+        Ok(()) => tracing::info!("stopped"),
+        Err(_) => tracing::warn!("shutdown_grace ran out; the reconciler settles what was in flight"),
+    }
+    Ok(())
+}
+
+pub async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    let listener = TcpListener::bind(address).await;
+    listener.with_context(|| format!("cannot listen on {address}"))
+}
+
+/// Another account's "no such charge" would fail a payment that was in fact made.
+async fn refuse_changed_gateways(store: &Store, gateways: &Gateways) -> Result<()> {
+    for (name, account) in store.gateways_in_use().await? {
+        let now = match gateways.named(&name).map(|gateway| gateway.adapter.account()) {
+            Some(current) if current == account => continue,
+            Some(current) => current,
+            None => "not set up",
+        };
+        bail!(
+            "gateways.{name} was {account} and is now {now}, but unresolved payments or refunds \
+             depend on it: put it back until they are settled"
+        );
+    }
+    Ok(())
+}
+
+fn warn_of_short_grace(settings: &Settings) {
+    let grace = settings.server.shutdown_grace;
+    for gateway in settings.gateways.iter().filter(|gateway| gateway.deadline > grace) {
+        tracing::warn!(
+            gateway = gateway.name,
+            "server.shutdown_grace is shorter than this gateway's deadline, so a stop can cut calls off"
+        );
+    }
+}
+
+/// The first SIGTERM or Ctrl-C cancels the token. A second Ctrl-C ends the process at once.
+pub fn stop_on_signal() -> Result<CancellationToken> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let stop = CancellationToken::new();
+    let trigger = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        trigger.cancel();
+        interrupt.recv().await;
+        std::process::exit(130);
+    });
+    Ok(stop)
+}

@@ -1,0 +1,101 @@
+//! The commands.
+
+use std::{
+    net::{SocketAddr, ToSocketAddrs},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+use crate::{
+    app,
+    config::{self, LogFormat, Preset, Settings},
+    dev,
+    http::server,
+    logging, sandbox,
+    store::Store,
+};
+
+const SANDBOX_READ_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Parser)]
+#[command(version, about)]
+pub struct Cli {
+    /// A TOML file of settings. Variables such as PAYONCE__DATABASE__URL override it
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Try it out: the service and a sandbox gateway on loopback, with no keys
+    Dev,
+    /// Migrate the database, then run the service
+    Serve,
+    /// Migrate the database and exit
+    Migrate,
+    /// Run the sandbox gateway alone. If PAYONCE_SANDBOX_SECRET is set, callers must send it
+    Sandbox {
+        /// The host and port to listen on
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9090", value_parser = address)]
+        listen: SocketAddr,
+        /// Keep the ledger in this file, so that it survives a restart
+        #[arg(long, value_name = "FILE")]
+        ledger: Option<PathBuf>,
+    },
+}
+
+impl Cli {
+    pub async fn run(self) -> ExitCode {
+        match self.command.run(self.config.as_deref()).await {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("error: {error:#}");
+                ExitCode::FAILURE
+            }
+        }
+    }
+}
+
+impl Command {
+    async fn run(self, settings_file: Option<&Path>) -> Result<()> {
+        match self {
+            Command::Dev => dev::run(settings_file).await,
+            Command::Serve => app::serve(start(settings_file)?).await,
+            Command::Migrate => {
+                Store::open(&start(settings_file)?.database).await?;
+                tracing::info!("the database is up to date");
+                Ok(())
+            }
+            Command::Sandbox { listen, ledger } => run_sandbox(listen, ledger.as_deref()).await,
+        }
+    }
+}
+
+fn start(settings_file: Option<&Path>) -> Result<Settings> {
+    let settings = config::load(settings_file, Preset::default())?;
+    logging::start(settings.log_format)?;
+    Ok(settings)
+}
+
+async fn run_sandbox(address: SocketAddr, ledger: Option<&Path>) -> Result<()> {
+    logging::start(LogFormat::Text)?;
+    let secret = std::env::var("PAYONCE_SANDBOX_SECRET").ok();
+    let router = sandbox::router(ledger, secret.filter(|secret| !secret.is_empty()))?;
+    let (stop, listener) = (app::stop_on_signal()?, app::listen(address).await?);
+    tracing::info!(address = %listener.local_addr()?, "listening");
+    // A gateway that stalls on purpose is not waited for.
+    let serving = server::serve(listener, router, SANDBOX_READ_TIMEOUT, stop.clone());
+    stop.run_until_cancelled(serving).await;
+    Ok(())
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    let found = text.to_socket_addrs().ok().and_then(|mut all| all.next());
+    found.context("expected a host and port, such as 127.0.0.1:9090")
+}

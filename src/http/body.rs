@@ -1,0 +1,78 @@
+//! Request bodies, bounded in size and in time.
+
+use axum::{
+    body::{Bytes, HttpBody},
+    extract::{FromRequest, Request},
+    http::{
+        HeaderMap, StatusCode,
+        header::{CONTENT_ENCODING, CONTENT_TYPE},
+    },
+};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::de::DeserializeOwned;
+
+use super::{Problem, Service, Shared};
+
+pub const MAX_BODY: usize = 64 * 1024;
+
+pub async fn read(request: Request, service: &Service, limit: usize) -> Result<Bytes, Problem> {
+    let too_large = || {
+        let detail = format!("The body is larger than {} KiB.", limit / 1024);
+        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "BODY_TOO_LARGE", detail)
+    };
+    if request.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let reading = Limited::new(request.into_body(), limit).collect();
+    match tokio::time::timeout(service.read_timeout, reading).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(_)) => Err(Problem::invalid("The body broke off before its end.")),
+        Err(_) => Err(Problem::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "REQUEST_TIMEOUT",
+            "The body did not arrive in time.",
+        )),
+    }
+}
+
+/// A JSON object; no body at all counts as `{}`. The fields of `T` are `Field`s, so that the parser
+/// has no reason to quote a value.
+pub struct Object<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<Shared> for Object<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, service: &Shared) -> Result<Self, Problem> {
+        let is_json = is_plain_json(request.headers());
+        let body = read(request, service, MAX_BODY).await?;
+        if !is_json && !body.is_empty() {
+            return Err(Problem::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "UNSUPPORTED_MEDIA_TYPE",
+                "Send the body uncompressed, with `Content-Type: application/json`.",
+            ));
+        }
+        parse(&body).map(Object)
+    }
+}
+
+fn is_plain_json(headers: &HeaderMap) -> bool {
+    let media_type = (headers.get(CONTENT_TYPE))
+        .and_then(|value| value.to_str().ok()?.split(';').next());
+    media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json"))
+        && (headers.get(CONTENT_ENCODING)).is_none_or(|encoding| encoding == "identity")
+}
+
+pub(super) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    let text = str::from_utf8(body).map_err(|_| Problem::invalid("The body is not UTF-8."))?;
+    let text = match text {
+        "" => "{}",
+        text => text.trim_start_matches('\u{feff}'),
+    };
+    if !text.trim_start().starts_with('{') {
+        return Err(Problem::invalid("The body must be a JSON object."));
+    }
+    serde_json::from_str(text)
+        .map_err(|error| Problem::invalid(format!("The body is not acceptable JSON: {error}.")))
+}

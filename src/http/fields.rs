@@ -1,0 +1,106 @@
+//! Checks on the fields of a body. A message names the field and never quotes its value.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Problem;
+use crate::domain::{Currency, MAX_AMOUNT, PaymentMethod};
+
+/// A field as it was sent. `null` counts as left out.
+pub type Field = Option<Value>;
+type Checked<T> = Result<Option<T>, Problem>;
+
+pub fn required<T>(name: &str, checked: Checked<T>) -> Result<T, Problem> {
+    checked?.ok_or_else(|| Problem::invalid(format!("{name} is required.")))
+}
+
+fn refuse<T>(name: &str, rule: &str) -> Result<T, Problem> {
+    Err(Problem::invalid(format!("{name} must {rule}.")))
+}
+
+pub fn text(name: &str, field: Field, max: usize) -> Checked<String> {
+    match field {
+        None => Ok(None),
+        Some(Value::String(text)) => within(name, text, max).map(Some),
+        Some(_) => refuse(name, "be a string"),
+    }
+}
+
+fn within(name: &str, text: String, max: usize) -> Result<String, Problem> {
+    if text.contains('\0') {
+        refuse(name, "not hold a NUL character")
+    } else if text.chars().count() > max {
+        refuse(name, &format!("be at most {max} characters"))
+    } else {
+        Ok(text)
+    }
+}
+
+/// Text that names something: not blank, and on one line.
+pub fn name(name: &str, field: Field, max: usize) -> Checked<String> {
+    match text(name, field, max)? {
+        Some(text) if text.trim().is_empty() => refuse(name, "not be blank"),
+        Some(text) if text.contains(char::is_control) => refuse(name, "hold no control characters"),
+        text => Ok(text),
+    }
+}
+
+pub fn note(field: Field) -> Checked<String> {
+    text("note", field, 500)
+}
+
+pub fn whole(name: &str, field: Field, max: i64, unit: &str) -> Checked<i64> {
+    match field.map(|value| value.as_i64().filter(|number| (1..=max).contains(number))) {
+        Some(None) => refuse(name, &format!("be a JSON integer from 1 to {max}, in {unit}")),
+        checked => Ok(checked.flatten()),
+    }
+}
+
+pub fn amount(field: Field) -> Checked<i64> {
+    whole("amount", field, MAX_AMOUNT, "the currency's minor unit (10.50 USD is 1050)")
+}
+
+pub fn currency(field: Field) -> Checked<Currency> {
+    match field.map(|value| Currency::parse(value.as_str()?)) {
+        Some(None) => refuse("currency", "be an ISO 4217 code, such as KRW or USD"),
+        checked => Ok(checked.flatten()),
+    }
+}
+
+pub fn metadata(field: Field) -> Checked<BTreeMap<String, String>> {
+    let pair = |(key, value)| {
+        let key = within("A key of metadata", key, 40)?;
+        let value = text("A value of metadata", Some(value), 500)?;
+        Ok((key, value.unwrap_or_default()))
+    };
+    match field {
+        None => Ok(None),
+        Some(Value::Object(pairs)) if pairs.len() <= 50 => {
+            pairs.into_iter().map(pair).collect::<Result<_, _>>().map(Some)
+        }
+        Some(_) => refuse("metadata", "be an object of at most 50 string pairs"),
+    }
+}
+
+pub fn payment_method(field: Field) -> Result<PaymentMethod, Problem> {
+    let method = match field {
+        None => PaymentMethod::default(),
+        Some(value) if holds_nul(&value) => return refuse("paymentMethod", "not hold a NUL character"),
+        Some(Value::Object(fields)) => PaymentMethod::new(fields),
+        Some(_) => return refuse("paymentMethod", "be an object"),
+    };
+    if method.holds_card_number() {
+        return refuse("paymentMethod", "not hold a card number: send the gateway's token for it");
+    }
+    Ok(method)
+}
+
+fn holds_nul(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.contains('\0'),
+        Value::Array(items) => items.iter().any(holds_nul),
+        Value::Object(fields) => (fields.iter()).any(|(key, v)| key.contains('\0') || holds_nul(v)),
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
+    }
+}

@@ -1,0 +1,61 @@
+//! What monitoring asks for. None of it needs a key.
+
+use std::time::Duration;
+
+use axum::{Json, http::header::CONTENT_TYPE, response::IntoResponse};
+use serde_json::{Value, json};
+use tokio::{sync::Mutex, time::timeout};
+
+use super::{Problem, State};
+use crate::{
+    clock,
+    metrics::{METRICS, WHOLE},
+    store::{Store, StoreError, UNRESOLVED},
+};
+
+/// Monitors give up soon, and an outage is when they most need an answer.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub async fn alive() -> Json<Value> {
+    Json(json!({"status": "ok"}))
+}
+
+pub async fn ready(service: State) -> Result<Json<Value>, Problem> {
+    match timeout(PATIENCE, service.payments.store.ping()).await {
+        Ok(Ok(())) => Ok(alive().await),
+        Ok(Err(_)) | Err(_) => Err(Problem::store_unavailable()),
+    }
+}
+
+pub async fn metrics(service: State) -> impl IntoResponse {
+    for gateway in service.payments.gateways.iter() {
+        let (load, name) = (gateway.load(), [&gateway.name]);
+        METRICS.bulkhead_in_use.with_label_values(&name).set(load.in_use as i64);
+        METRICS.bulkhead_capacity.with_label_values(&name).set(load.capacity as i64);
+    }
+    let counted = timeout(PATIENCE, count_rows(&service.payments.store)).await;
+    let store_up = matches!(counted, Ok(Ok(())));
+    METRICS.store_up.with_label_values(WHOLE).set(store_up.into());
+    ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render())
+}
+
+async fn count_rows(store: &Store) -> Result<(), StoreError> {
+    // However many scrape at once, they use one connection.
+    static COUNTING: Mutex<()> = Mutex::const_new(());
+    let _turn = COUNTING.lock().await;
+    let (backlog, now) = (store.backlog().await?, clock::now());
+    for status in UNRESOLVED {
+        let rows = backlog.iter().find(|rows| rows.status == status);
+        let (count, oldest) = rows.map_or((0, now), |rows| (rows.count, rows.oldest));
+        let label = [<&str>::from(status)];
+        METRICS.unresolved.with_label_values(&label).set(count);
+        let age = now.since(oldest).as_secs_f64();
+        METRICS.unresolved_oldest.with_label_values(&label).set(age);
+    }
+    let outbox = store.outbox_size().await?;
+    METRICS.events_waiting.with_label_values(WHOLE).set(outbox.waiting);
+    METRICS.events_failed.with_label_values(WHOLE).set(outbox.failed);
+    let discrepancies = store.open_discrepancy_count().await?;
+    METRICS.discrepancies_open.with_label_values(WHOLE).set(discrepancies);
+    Ok(())
+}

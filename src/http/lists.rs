@@ -1,0 +1,88 @@
+//! Lists of payments and refunds, newest first.
+
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    Problem, Service, State,
+    auth::Shop,
+    idempotency::unquoted,
+    parameters::{Parameters, Segment},
+};
+use crate::{
+    domain::{Kind, Status, View, kind_of_id},
+    store::Filter,
+};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Send it as `cursor` to get the next page. It is `null` on the last.
+    pub next_cursor: Option<String>,
+}
+
+pub async fn payments(_: Shop, service: State, parameters: Parameters) -> Result<Response, Problem> {
+    list(&service, Kind::Charge, None, parameters).await
+}
+
+pub async fn refunds(_: Shop, service: State, parameters: Parameters) -> Result<Response, Problem> {
+    list(&service, Kind::Refund, None, parameters).await
+}
+
+pub async fn refunds_of_payment(
+    _: Shop,
+    service: State,
+    Segment(id): Segment,
+    parameters: Parameters,
+) -> Result<Response, Problem> {
+    service.payments.find(Kind::Charge, &id).await?;
+    list(&service, Kind::Refund, Some(id), parameters).await
+}
+
+async fn list(
+    service: &Service,
+    kind: Kind,
+    payment_id: Option<String>,
+    mut parameters: Parameters,
+) -> Result<Response, Problem> {
+    let filter = Filter {
+        payment_id,
+        ..filter(kind, &mut parameters)?
+    };
+    let limit = parameters.limit()?;
+    parameters.refuse_others()?;
+    let rows = service.payments.store.list(kind, &filter, limit + 1).await?;
+    let page = Page {
+        items: rows.iter().take(limit).map(View::of).collect(),
+        next_cursor: (rows.len() > limit).then(|| rows[limit - 1].id.clone()),
+    };
+    Ok(Json(page).into_response())
+}
+
+fn filter(kind: Kind, parameters: &mut Parameters) -> Result<Filter, Problem> {
+    let statuses = format!("PENDING, UNKNOWN, MANUAL_REVIEW, {} or FAILED", kind.moved());
+    let filter = Filter {
+        order_id: parameters.text("orderId")?,
+        key: parameters.text("idempotencyKey")?.as_deref().map(unquoted),
+        pg_ref: parameters.text("pgRef")?,
+        payment_id: None,
+        status: parameters.take("status", &statuses, |text| {
+            let status: Status = text.trim().to_uppercase().parse().ok()?;
+            (!status.has_moved() || status == kind.moved()).then_some(status)
+        })?,
+        from: parameters.time("from")?,
+        to: parameters.time("to")?,
+        before: parameters.take("cursor", "the nextCursor of the page before", |text| {
+            (kind_of_id(text) == Some(kind)).then(|| text.to_owned())
+        })?,
+    };
+    match (filter.from, filter.to) {
+        (Some(from), Some(to)) if from > to => Err(Problem::invalid("from is later than to.")),
+        _ => Ok(filter),
+    }
+}

@@ -1,0 +1,30 @@
+//! A gateway's notices. Anybody can send one, so all that it can cause is a lookup.
+
+use axum::{Json, extract::Request, http::StatusCode};
+use serde_json::{Value, json};
+
+use super::{Problem, State, body, parameters::Segment};
+use crate::{clock, gateway::BadSignature};
+
+/// A gateway's objects can be much larger than our own requests.
+const MAX_NOTICE: usize = 512 * 1024;
+
+pub async fn receive(
+    service: State,
+    Segment(name): Segment,
+    request: Request,
+) -> Result<Json<Value>, Problem> {
+    let unknown = || Problem::not_found("There is no gateway of that name.");
+    let gateway = service.payments.gateways.named(&name).ok_or_else(unknown)?;
+    let headers = request.headers().clone();
+    let body = body::read(request, &service, MAX_NOTICE).await?;
+    let subjects = gateway.adapter.notice(&headers, &body, clock::now());
+    let subjects = subjects.map_err(|BadSignature(cause)| {
+        Problem::new(StatusCode::BAD_REQUEST, "BAD_SIGNATURE", cause)
+    })?;
+    for subject in subjects {
+        let store = &service.payments.store;
+        store.note_notice(&name, &subject, clock::now()).await?;
+    }
+    Ok(Json(json!({"received": true})))
+}

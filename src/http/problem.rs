@@ -1,0 +1,177 @@
+//! Errors as RFC 9457 problem details.
+
+use axum::{
+    Json,
+    http::{
+        HeaderValue, StatusCode,
+        header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
+    },
+    response::{IntoResponse, Response},
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    domain::{Obstacle, Operation, Payment, Refund, View},
+    payments::{Cause, Rejection},
+    store::StoreError,
+};
+
+pub const SOON: HeaderValue = HeaderValue::from_static("1");
+/// A detail can quote the name of a field that the caller made up.
+const MAX_DETAIL: usize = 400;
+
+pub struct Problem {
+    pub status: StatusCode,
+    pub code: &'static str,
+    pub detail: String,
+    subject: Option<Box<Operation>>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct ProblemBody<'a> {
+    r#type: &'a str,
+    title: &'a str,
+    status: u16,
+    /// What a program branches on.
+    code: &'a str,
+    /// The cause, for people.
+    detail: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payment: Option<Payment<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refund: Option<Refund<'a>>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, code: &'static str, detail: impl AsRef<str>) -> Problem {
+        Problem {
+            status,
+            code,
+            detail: detail.as_ref().chars().take(MAX_DETAIL).collect(),
+            subject: None,
+        }
+    }
+
+    pub fn invalid(detail: impl AsRef<str>) -> Problem {
+        Problem::new(StatusCode::BAD_REQUEST, "INVALID_REQUEST", detail)
+    }
+
+    pub fn not_found(detail: impl AsRef<str>) -> Problem {
+        Problem::new(StatusCode::NOT_FOUND, "NOT_FOUND", detail)
+    }
+
+    pub fn conflict(code: &'static str, detail: impl AsRef<str>) -> Problem {
+        Problem::new(StatusCode::CONFLICT, code, detail)
+    }
+
+    pub fn store_unavailable() -> Problem {
+        let detail = "The database is unavailable. Send the same request again, with the same key.";
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, "STORE_UNAVAILABLE", detail)
+    }
+
+    pub fn about(self, subject: impl Into<Box<Operation>>) -> Problem {
+        Problem {
+            subject: Some(subject.into()),
+            ..self
+        }
+    }
+
+    pub fn because(cause: Cause, subject: Box<Operation>) -> Problem {
+        let (noun, id, status) = (subject.kind.noun(), &subject.id, subject.status);
+        let problem = match cause {
+            Cause::KeyReused => Problem::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                "IDEMPOTENCY_KEY_REUSED",
+                format!("This Idempotency-Key belongs to {noun} {id}, whose request was different."),
+            ),
+            Cause::OrderTaken => Problem::conflict(
+                "ORDER_HAS_PAYMENT",
+                format!("This order already has payment {id}, which is {status}."),
+            ),
+            Cause::MethodTaken => Problem::conflict(
+                "PAYMENT_METHOD_IN_USE",
+                format!("This paymentMethod pays once, and payment {id} has it."),
+            ),
+            Cause::State(Obstacle::NotPaid) => Problem::conflict(
+                "PAYMENT_NOT_PAID",
+                format!("The payment is {status}, not PAID."),
+            ),
+            Cause::State(Obstacle::Cancelled) => Problem::conflict(
+                "PAYMENT_CANCELLED",
+                "The payment has been cancelled, and any money goes back. Deliver nothing.",
+            ),
+            Cause::State(Obstacle::ExceedsBalance) => Problem::conflict(
+                "REFUND_EXCEEDS_BALANCE",
+                format!("The payment's refundableAmount is only {}.", subject.refundable()),
+            ),
+            Cause::State(Obstacle::NotInReview) => Problem::conflict(
+                "NOT_IN_REVIEW",
+                format!("The {noun} is {status}, not in MANUAL_REVIEW."),
+            ),
+            Cause::GatewayGone => Problem::conflict(
+                "GATEWAY_NOT_CONFIGURED",
+                format!("The gateway {} that took this payment is gone or changed.", subject.gateway),
+            ),
+            Cause::GatewayDisagrees => Problem::conflict(
+                "GATEWAY_DISAGREES",
+                format!("The gateway has proof of the opposite, so the {noun} is unchanged."),
+            ),
+        };
+        problem.about(subject)
+    }
+}
+
+impl From<Rejection> for Problem {
+    fn from(rejection: Rejection) -> Problem {
+        match rejection {
+            Rejection::Invalid(cause) => Problem::invalid(cause),
+            Rejection::NotFound(kind) => {
+                Problem::not_found(format!("There is no {} with that id.", kind.noun()))
+            }
+            Rejection::GatewayBusy => Problem::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "GATEWAY_BUSY",
+                "The gateway has too many calls in flight. Send the same key again.",
+            ),
+            Rejection::Store(error) => error.into(),
+            Rejection::Because(cause, subject) => Problem::because(cause, subject),
+        }
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Problem {
+        tracing::error!(%error, "the database is unavailable");
+        Problem::store_unavailable()
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let (payment, refund) = match self.subject.as_deref().map(View::of) {
+            Some(View::Payment(payment)) => (Some(payment), None),
+            Some(View::Refund(refund)) => (None, Some(refund)),
+            None => (None, None),
+        };
+        let body = ProblemBody {
+            r#type: "about:blank",
+            title: self.status.canonical_reason().unwrap_or_default(),
+            status: self.status.as_u16(),
+            code: self.code,
+            detail: &self.detail,
+            payment,
+            refund,
+        };
+        let mut response = (self.status, Json(body)).into_response();
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+        if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            headers.insert(RETRY_AFTER, SOON);
+        } else if self.status == StatusCode::UNAUTHORIZED {
+            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}
