@@ -52,7 +52,10 @@ pub async fn run(
     let (stop, server) = (stop_on_signal()?, settings.server);
     let listener = listen(server.listen).await?;
 
-    let (payments, tasks) = (Payments::start(store, gateways, &settings), TaskTracker::new());
+    let (payments, tasks) = (
+        Payments::start(store, gateways, &settings),
+        TaskTracker::new(),
+    );
     if settings.reconciler.enabled {
         reconciler::start(&payments, settings.reconciler, &tasks, &stop);
     }
@@ -67,7 +70,12 @@ pub async fn run(
         stop: stop.clone(),
     });
     let address = listener.local_addr()?;
-    tasks.spawn(http::server::serve(listener, router, server.read_timeout, stop.clone()));
+    tasks.spawn(http::server::serve(
+        listener,
+        router,
+        server.read_timeout,
+        stop.clone(),
+    ));
     tracing::info!(%address, durability, version = env!("CARGO_PKG_VERSION"), "listening");
     on_listening(address);
 
@@ -81,7 +89,9 @@ pub async fn run(
     });
     match drained.await {
         Ok(()) => tracing::info!("stopped"),
-        Err(_) => tracing::warn!("shutdown_grace ran out; the reconciler settles what was in flight"),
+        Err(_) => {
+            tracing::warn!("shutdown_grace ran out; the reconciler settles what was in flight")
+        }
     }
     Ok(())
 }
@@ -94,7 +104,10 @@ pub async fn listen(address: SocketAddr) -> Result<TcpListener> {
 /// Another account's "no such charge" would fail a payment that was in fact made.
 async fn refuse_changed_gateways(store: &Store, gateways: &Gateways) -> Result<()> {
     for (name, account) in store.gateways_in_use().await? {
-        let now = match gateways.named(&name).map(|gateway| gateway.adapter.account()) {
+        let now = match gateways
+            .named(&name)
+            .map(|gateway| gateway.adapter.account())
+        {
             Some(current) if current == account => continue,
             Some(current) => current,
             None => "not set up",
@@ -109,7 +122,11 @@ async fn refuse_changed_gateways(store: &Store, gateways: &Gateways) -> Result<(
 
 fn warn_of_short_grace(settings: &Settings) {
     let grace = settings.server.shutdown_grace;
-    for gateway in settings.gateways.iter().filter(|gateway| gateway.deadline > grace) {
+    for gateway in settings
+        .gateways
+        .iter()
+        .filter(|gateway| gateway.deadline > grace)
+    {
         tracing::warn!(
             gateway = gateway.name,
             "server.shutdown_grace is shorter than this gateway's deadline, so a stop can cut calls off"

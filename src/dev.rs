@@ -51,7 +51,10 @@ pub async fn run(settings_file: Option<&Path>) -> Result<()> {
         api_keys: Keys::NoneNeeded,
         operator_keys: Keys::NoneNeeded,
     };
-    app::run(settings, store, access, |address| greet(address, &sandbox_url)).await
+    app::run(settings, store, access, |address| {
+        greet(address, &sandbox_url)
+    })
+    .await
 }
 
 fn greet(address: SocketAddr, sandbox_url: &str) {

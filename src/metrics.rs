@@ -53,7 +53,10 @@ impl Metrics {
             register(&registry, HistogramVec::new(opts, labels))
         };
         let gateway = &["gateway"];
-        let oldest = opts("unresolved_oldest_seconds", "Age of the oldest unresolved row");
+        let oldest = opts(
+            "unresolved_oldest_seconds",
+            "Age of the oldest unresolved row",
+        );
         Metrics {
             outcomes: counter(
                 "outcomes_total",
@@ -71,7 +74,11 @@ impl Metrics {
                 &["gateway", "result"],
                 "Lookups and aborts, by what they found",
             ),
-            fallbacks: counter("fallbacks_total", gateway, "Calls stopped by an open breaker"),
+            fallbacks: counter(
+                "fallbacks_total",
+                gateway,
+                "Calls stopped by an open breaker",
+            ),
             gateway_seconds: histogram("gateway_seconds", gateway, "Time of one attempt"),
             request_seconds: histogram("request_seconds", &["route"], "Time to answer a request"),
             breaker_open: gauge("breaker_open", gateway, "1 while the breaker is open"),

@@ -10,7 +10,9 @@ use url::Url;
 use crate::config::is_loopback;
 
 pub fn client(url: &Url, connect_timeout: Duration, timeout: Duration) -> Result<Client> {
-    // An error only means that an earlier client has installed it.
+    // An error only means that an earlier client has installed it. ring lacks post-quantum key
+    // exchange, but the other provider takes minutes longer to build.
+    #[allow(deprecated)]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = Client::builder()
         .user_agent(concat!("payonce/", env!("CARGO_PKG_VERSION")))

@@ -167,7 +167,9 @@ fn read_breaker(section: &mut Section, timeout: Duration) -> Result<BreakerPolic
     let window = form(
         "a number of calls from 1 to 1000000, or a duration from 1ms to 1h",
         |text| match text.parse() {
-            Ok(calls) => (1..=1_000_000).contains(&calls).then_some(Window::Calls(calls)),
+            Ok(calls) => (1..=1_000_000)
+                .contains(&calls)
+                .then_some(Window::Calls(calls)),
             Err(_) => parse_duration(text)
                 .filter(|span| (1..=3_600_000).contains(&span.as_millis()))
                 .map(Window::Time),

@@ -134,7 +134,10 @@ impl<'a> Books<'a> {
     /// An operator's `word`, which counts only for a row in review.
     pub fn resolve(&mut self, id: &str, word: &Evidence, note: &str) -> Result<(), Obstacle> {
         let in_review = |at: &usize| self.rows[*at].row.status == Status::ManualReview;
-        let at = self.find(id).filter(in_review).ok_or(Obstacle::NotInReview)?;
+        let at = self
+            .find(id)
+            .filter(in_review)
+            .ok_or(Obstacle::NotInReview)?;
         self.weigh_row(at, word, Some(note));
         Ok(())
     }
@@ -290,7 +293,8 @@ impl<'a> Books<'a> {
     }
 
     fn start_next_refund(&mut self) {
-        let under_way = |refund: &Operation| refund.status.is_open() && !refund.is_waiting_its_turn();
+        let under_way =
+            |refund: &Operation| refund.status.is_open() && !refund.is_waiting_its_turn();
         if self.refunds().any(under_way) {
             return;
         }

@@ -7,7 +7,13 @@ use super::{
     operation::named_enum,
 };
 
-named_enum!(DiscrepancyKind { MissingHere, MissingAtGateway, AmountDiffers, StatusDiffers, Disputed });
+named_enum!(DiscrepancyKind {
+    MissingHere,
+    MissingAtGateway,
+    AmountDiffers,
+    StatusDiffers,
+    Disputed
+});
 
 /// A disagreement between the gateway's books and ours, for an operator.
 #[derive(Clone, Debug)]
@@ -78,7 +84,8 @@ impl Discrepancy {
                     amount: *amount,
                     ..row.money
                 };
-                let detail = format!("{money} was refunded at the gateway, not by us ({reference}).");
+                let detail =
+                    format!("{money} was refunded at the gateway, not by us ({reference}).");
                 (DiscrepancyKind::MissingHere, reference, detail)
             }
         };

@@ -56,9 +56,14 @@ impl Receipt {
 /// Something that happened to a charge at the gateway without us.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Aftermath {
-    Dispute { reference: String },
+    Dispute {
+        reference: String,
+    },
     /// A refund that carries no id of ours, such as one made in the gateway's console.
-    ForeignRefund { reference: String, amount: i64 },
+    ForeignRefund {
+        reference: String,
+        amount: i64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,8 +7,7 @@ use strum::{Display, EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
 use super::{
-    Discrepancy, Kind, Operation, Reason, Status, Time, View, new_id,
-    operation::named_enum,
+    Discrepancy, Kind, Operation, Reason, Status, Time, View, new_id, operation::named_enum,
 };
 
 /// Everything that one transaction writes.

@@ -60,7 +60,9 @@ fn holds_card_number(value: &Value) -> bool {
 
 /// 13 to 19 digits, however they are grouped, that pass the Luhn check.
 fn is_card_number(text: &str) -> bool {
-    let typed = text.chars().filter(|c| !c.is_whitespace() && !"-.".contains(*c));
+    let typed = text
+        .chars()
+        .filter(|c| !c.is_whitespace() && !"-.".contains(*c));
     let Some(digits) = typed.map(|c| c.to_digit(10)).collect::<Option<Vec<_>>>() else {
         return false;
     };

@@ -91,7 +91,10 @@ named_enum!(
     }
 );
 
-named_enum!(CancelReason { Requested, NotAcknowledged });
+named_enum!(CancelReason {
+    Requested,
+    NotAcknowledged
+});
 
 named_enum!(
     /// Who asked for a refund: the shop, or the cancellation of its payment.

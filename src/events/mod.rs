@@ -64,7 +64,11 @@ impl Queue for Outbox {
 
     async fn work(&self, event: Delivery) -> Attempted {
         let result = self.post(&event).await;
-        let label = if result.is_ok() { "delivered" } else { "failed" };
+        let label = if result.is_ok() {
+            "delivered"
+        } else {
+            "failed"
+        };
         METRICS.event_deliveries.with_label_values(&[label]).inc();
         if let Err(cause) = &result {
             tracing::warn!(
@@ -96,7 +100,8 @@ impl Queue for Outbox {
             match failure {
                 None => store.forget_delivered(&ids).await?,
                 Some((cause, earlier_attempts)) => {
-                    let retry_at = (self.wait_after(earlier_attempts)).map(|wait| clock::now() + wait);
+                    let retry_at =
+                        (self.wait_after(earlier_attempts)).map(|wait| clock::now() + wait);
                     store.note_undelivered(&ids, &cause, retry_at).await?;
                 }
             }
@@ -108,7 +113,8 @@ impl Queue for Outbox {
 impl Outbox {
     async fn post(&self, event: &Delivery) -> Result<(), String> {
         let seconds = clock::now().timestamp().as_second();
-        let signature = signature::sign(&self.settings.signing_key, &event.id, seconds, &event.body);
+        let signature =
+            signature::sign(&self.settings.signing_key, &event.id, seconds, &event.body);
         let request = (self.client.post(self.settings.url.clone()))
             .header(CONTENT_TYPE, "application/json")
             .header("webhook-id", &event.id)

@@ -6,6 +6,8 @@ use sha2::Sha256;
 /// The value of the `webhook-signature` header.
 pub fn sign(key: &SecretSlice<u8>, id: &str, seconds: i64, body: &str) -> String {
     let mac = Hmac::<Sha256>::new_from_slice(key.expose_secret()).expect("any length is a key");
-    let mac = mac.chain_update(format!("{id}.{seconds}.")).chain_update(body);
+    let mac = mac
+        .chain_update(format!("{id}.{seconds}."))
+        .chain_update(body);
     format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()))
 }

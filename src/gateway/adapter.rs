@@ -67,8 +67,12 @@ pub trait Adapter: Send + Sync {
     ) -> Result<TransactionPage, Unanswered>;
 
     /// What a notice from the gateway is about. Nothing else in it is believed.
-    fn notice(&self, headers: &HeaderMap, body: &[u8], now: Time)
-    -> Result<Vec<Subject>, BadSignature>;
+    fn notice(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        now: Time,
+    ) -> Result<Vec<Subject>, BadSignature>;
 }
 
 /// What is stored with a charge that passed `check`.
@@ -90,7 +94,9 @@ pub enum Attempt {
     /// Money may have moved.
     Doubtful(Doubt, Option<String>),
     /// The result is to follow.
-    Accepted { pg_ref: Option<String> },
+    Accepted {
+        pg_ref: Option<String>,
+    },
     /// Nothing was sent, and only a person can do this.
     NeedsOperator(String),
 }
@@ -163,5 +169,7 @@ pub enum Movement {
     /// A refund that came back.
     RefundReversal,
     /// `reference` is the same as in `Aftermath::Dispute`.
-    Dispute { reference: String },
+    Dispute {
+        reference: String,
+    },
 }

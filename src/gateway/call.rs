@@ -8,7 +8,8 @@ use super::{Attempt, Gateway};
 use crate::{
     clock,
     domain::{
-        Doubt, Evidence, Kind, Operation, PaymentMethod, Permission, Prepared, Reach, Refusal, Sender, Time,
+        Doubt, Evidence, Kind, Operation, PaymentMethod, Permission, Prepared, Reach, Refusal,
+        Sender, Time,
     },
     logging::story,
     metrics::METRICS,
@@ -97,7 +98,9 @@ impl<'a> Call<'a> {
                     return Ok(prepared);
                 }
                 // No money moves in this step, whatever became of the request.
-                Err(Attempt::Doubtful(_, code)) => Attempt::NotProcessed(Refusal::Unavailable, code),
+                Err(Attempt::Doubtful(_, code)) => {
+                    Attempt::NotProcessed(Refusal::Unavailable, code)
+                }
                 Err(attempt) => attempt,
             };
             self.judge(operation, permit, attempt)?;
@@ -135,7 +138,11 @@ impl<'a> Call<'a> {
         }
         let Some(permit) = gateway.breaker.admit() else {
             METRICS.fallbacks.with_label_values(&[&gateway.name]).inc();
-            story!(warn, operation, "fallback: the circuit breaker is open, so no attempt is made");
+            story!(
+                warn,
+                operation,
+                "fallback: the circuit breaker is open, so no attempt is made"
+            );
             if self.attempts == 0 {
                 self.refusal = Refusal::CircuitOpen;
             }
@@ -152,7 +159,12 @@ impl<'a> Call<'a> {
 
     /// Tells the breaker, and ends the call unless another attempt could help. A permit that is
     /// dropped is not counted.
-    fn judge(&mut self, operation: &Operation, permit: Permit, attempt: Attempt) -> Result<(), Evidence> {
+    fn judge(
+        &mut self,
+        operation: &Operation,
+        permit: Permit,
+        attempt: Attempt,
+    ) -> Result<(), Evidence> {
         let labels = [&self.gateway.name, result_label(&attempt)];
         METRICS.attempts.with_label_values(&labels).inc();
         let retry = match attempt {
@@ -164,14 +176,23 @@ impl<'a> Call<'a> {
             Attempt::Accepted { pg_ref } => {
                 permit.succeeded();
                 let (doubt, code) = (Doubt::Processing, None);
-                return Err(Evidence::Doubtful { doubt, code, pg_ref });
+                return Err(Evidence::Doubtful {
+                    doubt,
+                    code,
+                    pg_ref,
+                });
             }
             Attempt::NeedsOperator(code) => return Err(Evidence::NeedsOperator { code }),
             Attempt::NotProcessed(refusal, code) => {
                 match refusal {
                     Refusal::Unavailable | Refusal::CircuitOpen => permit.failed(),
                     Refusal::Unauthorized => {
-                        story!(error, operation, code, "the gateway refused our credentials");
+                        story!(
+                            error,
+                            operation,
+                            code,
+                            "the gateway refused our credentials"
+                        );
                     }
                     Refusal::BadRequest => {}
                 }
@@ -182,10 +203,18 @@ impl<'a> Call<'a> {
                 permit.failed();
                 (self.doubt, self.code) = (Some(doubt), code);
                 // After a timeout the gateway is probably still at work, and the caller has waited.
-                doubt == Doubt::Error && self.gateway.adapter.deduplicates(operation, self.send_until)
+                doubt == Doubt::Error
+                    && self
+                        .gateway
+                        .adapter
+                        .deduplicates(operation, self.send_until)
             }
         };
-        if retry { Ok(()) } else { Err(self.without_proof()) }
+        if retry {
+            Ok(())
+        } else {
+            Err(self.without_proof())
+        }
     }
 
     async fn wait_to_retry(&mut self, operation: &Operation) -> Result<(), Evidence> {

@@ -107,7 +107,9 @@ impl Answer {
     }
 
     fn receipt(self) -> Option<Receipt> {
-        let at = self.at.and_then(|at| at.as_str()?.parse::<Timestamp>().ok());
+        let at = self
+            .at
+            .and_then(|at| at.as_str()?.parse::<Timestamp>().ok());
         Some(Receipt {
             pg_ref: self.pg_ref.filter(|pg_ref| !pg_ref.trim().is_empty())?,
             amount: self.amount,
@@ -124,7 +126,9 @@ fn sort_attempt(operation: &Operation, reply: &Reply) -> Attempt {
     };
     let code = answer.code();
     match (reply.status.as_u16(), answer.status.as_deref()) {
-        (200, Some("APPROVED")) => answer.receipt().map_or(Attempt::maybe(code), Attempt::Approved),
+        (200, Some("APPROVED")) => answer
+            .receipt()
+            .map_or(Attempt::maybe(code), Attempt::Approved),
         (200, Some("DECLINED")) => Attempt::Declined(Failure::declined(code)),
         (400 | 422, _) => Attempt::NotProcessed(Refusal::BadRequest, code),
         (401 | 403, _) => Attempt::NotProcessed(Refusal::Unauthorized, code),
@@ -136,7 +140,11 @@ fn sort_attempt(operation: &Operation, reply: &Reply) -> Attempt {
 fn sort_finding(operation: &Operation, reply: &Reply) -> Option<Finding> {
     let answer = Answer::about(operation, reply)?;
     let code = answer.code();
-    match (reply.status.as_u16(), answer.status.as_deref(), operation.kind) {
+    match (
+        reply.status.as_u16(),
+        answer.status.as_deref(),
+        operation.kind,
+    ) {
         (200, Some("PAID"), Kind::Charge) | (200, Some("SUCCEEDED"), Kind::Refund) => {
             answer.receipt().map(Finding::Moved)
         }
@@ -188,7 +196,12 @@ impl Adapter for Generic {
                 currency,
             }),
         };
-        match exchange(self.signed(request).header("Idempotency-Key", &operation.id)).await {
+        match exchange(
+            self.signed(request)
+                .header("Idempotency-Key", &operation.id),
+        )
+        .await
+        {
             Ok(reply) => sort_attempt(operation, &reply),
             Err(error) => error.into_attempt(operation),
         }
@@ -214,7 +227,9 @@ impl Adapter for Generic {
         let request = self.wire.post(&["charges", &charge.id, "abort"]);
         let reply = exchange(self.signed(request).header("Content-Length", 0)).await?;
         match sort_finding(charge, &reply) {
-            Some(Finding::Failed(failure)) => Ok(Finding::Failed(Failure::not_charged(failure.code))),
+            Some(Finding::Failed(failure)) => {
+                Ok(Finding::Failed(Failure::not_charged(failure.code)))
+            }
             Some(Finding::Absent) | None => Err(reply.unusable()),
             Some(finding) => Ok(finding),
         }
@@ -240,7 +255,9 @@ impl Adapter for Generic {
     fn notice(&self, _: &HeaderMap, body: &[u8], _: Time) -> Result<Vec<Subject>, BadSignature> {
         let named: Answer = serde_json::from_slice(body).unwrap_or_default();
         let subject = named.refund_id.or(named.payment_id).map(Subject::Id);
-        Ok(Vec::from_iter(subject.or(named.pg_ref.map(Subject::Reference))))
+        Ok(Vec::from_iter(
+            subject.or(named.pg_ref.map(Subject::Reference)),
+        ))
     }
 }
 

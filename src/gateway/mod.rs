@@ -28,10 +28,15 @@ pub struct Gateways(Vec<Arc<Gateway>>);
 impl Gateways {
     pub fn new(settings: &[GatewaySettings]) -> Result<Gateways> {
         let build = |settings: &GatewaySettings| {
-            let adapter = adapter(settings).with_context(|| format!("gateways.{}", settings.name))?;
+            let adapter =
+                adapter(settings).with_context(|| format!("gateways.{}", settings.name))?;
             Ok(Arc::new(Gateway::new(settings, adapter)))
         };
-        settings.iter().map(build).collect::<Result<_>>().map(Gateways)
+        settings
+            .iter()
+            .map(build)
+            .collect::<Result<_>>()
+            .map(Gateways)
     }
 
     pub fn named(&self, name: &str) -> Option<&Arc<Gateway>> {

@@ -41,7 +41,11 @@ impl Gateway {
     pub(super) fn new(settings: &GatewaySettings, adapter: Box<dyn Adapter>) -> Gateway {
         let name = settings.name.clone();
         // Alerts need each series to exist before its first event.
-        for counter in [&METRICS.fallbacks, &METRICS.retries, &METRICS.bulkhead_rejections] {
+        for counter in [
+            &METRICS.fallbacks,
+            &METRICS.retries,
+            &METRICS.bulkhead_rejections,
+        ] {
             counter.with_label_values(&[&name]);
         }
         let open = METRICS.breaker_open.with_label_values(&[&name]);
@@ -75,7 +79,10 @@ impl Gateway {
     pub async fn admit(&self) -> Option<OwnedSemaphorePermit> {
         let slot = self.bulkhead.enter().await;
         if slot.is_none() {
-            METRICS.bulkhead_rejections.with_label_values(&[&self.name]).inc();
+            METRICS
+                .bulkhead_rejections
+                .with_label_values(&[&self.name])
+                .inc();
         }
         slot
     }
@@ -93,11 +100,13 @@ impl Gateway {
 
     /// Whether a call that starts now is sure to be taken for a repeat of the earlier ones.
     pub fn may_repeat(&self, operation: &Operation) -> bool {
-        self.adapter.deduplicates(operation, clock::now() + self.deadline)
+        self.adapter
+            .deduplicates(operation, clock::now() + self.deadline)
     }
 
     pub async fn lookup(&self, operation: &Operation) -> Result<Finding, Unanswered> {
-        self.ask(operation, "lookup", self.adapter.lookup(operation)).await
+        self.ask(operation, "lookup", self.adapter.lookup(operation))
+            .await
     }
 
     pub async fn abort(&self, charge: &Operation) -> Result<Finding, Unanswered> {
@@ -121,7 +130,10 @@ impl Gateway {
             Ok(Finding::Working) => "working",
             Err(_) => "unanswered",
         };
-        METRICS.lookups.with_label_values(&[&self.name, found]).inc();
+        METRICS
+            .lookups
+            .with_label_values(&[&self.name, found])
+            .inc();
         match &answer {
             // The change of state that proof causes has a line of its own.
             Ok(Finding::Moved(_) | Finding::Failed(_)) => {}

@@ -56,7 +56,9 @@ impl FromRequestParts<Shared> for Shop {
     async fn from_request_parts(parts: &mut Parts, service: &Shared) -> Result<Shop, Problem> {
         match bearer(&parts.headers) {
             key if service.api_keys.admit(key) => Ok(Shop),
-            None => Err(unauthorized("Send an API key, as `Authorization: Bearer KEY`.")),
+            None => Err(unauthorized(
+                "Send an API key, as `Authorization: Bearer KEY`.",
+            )),
             Some(_) => Err(unauthorized("That is not one of this service's API keys.")),
         }
     }

@@ -58,8 +58,8 @@ impl<T: DeserializeOwned> FromRequest<Shared> for Object<T> {
 }
 
 fn is_plain_json(headers: &HeaderMap) -> bool {
-    let media_type = (headers.get(CONTENT_TYPE))
-        .and_then(|value| value.to_str().ok()?.split(';').next());
+    let media_type =
+        (headers.get(CONTENT_TYPE)).and_then(|value| value.to_str().ok()?.split(';').next());
     media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json"))
         && (headers.get(CONTENT_ENCODING)).is_none_or(|encoding| encoding == "identity")
 }

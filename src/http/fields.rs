@@ -52,13 +52,21 @@ pub fn note(field: Field) -> Checked<String> {
 
 pub fn whole(name: &str, field: Field, max: i64, unit: &str) -> Checked<i64> {
     match field.map(|value| value.as_i64().filter(|number| (1..=max).contains(number))) {
-        Some(None) => refuse(name, &format!("be a JSON integer from 1 to {max}, in {unit}")),
+        Some(None) => refuse(
+            name,
+            &format!("be a JSON integer from 1 to {max}, in {unit}"),
+        ),
         checked => Ok(checked.flatten()),
     }
 }
 
 pub fn amount(field: Field) -> Checked<i64> {
-    whole("amount", field, MAX_AMOUNT, "the currency's minor unit (10.50 USD is 1050)")
+    whole(
+        "amount",
+        field,
+        MAX_AMOUNT,
+        "the currency's minor unit (10.50 USD is 1050)",
+    )
 }
 
 pub fn currency(field: Field) -> Checked<Currency> {
@@ -76,9 +84,11 @@ pub fn metadata(field: Field) -> Checked<BTreeMap<String, String>> {
     };
     match field {
         None => Ok(None),
-        Some(Value::Object(pairs)) if pairs.len() <= 50 => {
-            pairs.into_iter().map(pair).collect::<Result<_, _>>().map(Some)
-        }
+        Some(Value::Object(pairs)) if pairs.len() <= 50 => pairs
+            .into_iter()
+            .map(pair)
+            .collect::<Result<_, _>>()
+            .map(Some),
         Some(_) => refuse("metadata", "be an object of at most 50 string pairs"),
     }
 }
@@ -86,12 +96,17 @@ pub fn metadata(field: Field) -> Checked<BTreeMap<String, String>> {
 pub fn payment_method(field: Field) -> Result<PaymentMethod, Problem> {
     let method = match field {
         None => PaymentMethod::default(),
-        Some(value) if holds_nul(&value) => return refuse("paymentMethod", "not hold a NUL character"),
+        Some(value) if holds_nul(&value) => {
+            return refuse("paymentMethod", "not hold a NUL character");
+        }
         Some(Value::Object(fields)) => PaymentMethod::new(fields),
         Some(_) => return refuse("paymentMethod", "be an object"),
     };
     if method.holds_card_number() {
-        return refuse("paymentMethod", "not hold a card number: send the gateway's token for it");
+        return refuse(
+            "paymentMethod",
+            "not hold a card number: send the gateway's token for it",
+        );
     }
     Ok(method)
 }

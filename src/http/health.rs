@@ -30,12 +30,21 @@ pub async fn ready(service: State) -> Result<Json<Value>, Problem> {
 pub async fn metrics(service: State) -> impl IntoResponse {
     for gateway in service.payments.gateways.iter() {
         let (load, name) = (gateway.load(), [&gateway.name]);
-        METRICS.bulkhead_in_use.with_label_values(&name).set(load.in_use as i64);
-        METRICS.bulkhead_capacity.with_label_values(&name).set(load.capacity as i64);
+        METRICS
+            .bulkhead_in_use
+            .with_label_values(&name)
+            .set(load.in_use as i64);
+        METRICS
+            .bulkhead_capacity
+            .with_label_values(&name)
+            .set(load.capacity as i64);
     }
     let counted = timeout(PATIENCE, count_rows(&service.payments.store)).await;
     let store_up = matches!(counted, Ok(Ok(())));
-    METRICS.store_up.with_label_values(WHOLE).set(store_up.into());
+    METRICS
+        .store_up
+        .with_label_values(WHOLE)
+        .set(store_up.into());
     ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render())
 }
 
@@ -53,9 +62,18 @@ async fn count_rows(store: &Store) -> Result<(), StoreError> {
         METRICS.unresolved_oldest.with_label_values(&label).set(age);
     }
     let outbox = store.outbox_size().await?;
-    METRICS.events_waiting.with_label_values(WHOLE).set(outbox.waiting);
-    METRICS.events_failed.with_label_values(WHOLE).set(outbox.failed);
+    METRICS
+        .events_waiting
+        .with_label_values(WHOLE)
+        .set(outbox.waiting);
+    METRICS
+        .events_failed
+        .with_label_values(WHOLE)
+        .set(outbox.failed);
     let discrepancies = store.open_discrepancy_count().await?;
-    METRICS.discrepancies_open.with_label_values(WHOLE).set(discrepancies);
+    METRICS
+        .discrepancies_open
+        .with_label_values(WHOLE)
+        .set(discrepancies);
     Ok(())
 }

@@ -27,14 +27,18 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
         let key = value.to_str().ok().map(unquoted).filter(|key| {
             (1..=255).contains(&key.len()) && key.bytes().all(|byte| (b' '..=b'~').contains(&byte))
         });
-        let invalid = || Problem::invalid("Idempotency-Key must be 1 to 255 printable ASCII characters.");
+        let invalid =
+            || Problem::invalid("Idempotency-Key must be 1 to 255 printable ASCII characters.");
         key.map(IdempotencyKey).ok_or_else(invalid)
     }
 }
 
 /// A key in double quotes is an RFC 8941 string, whose two escapes are JSON's too.
 pub fn unquoted(key: &str) -> String {
-    match key.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    match key
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
         Some(inside) if inside.contains("\\\"") || inside.contains("\\\\") => {
             serde_json::from_str(key).unwrap_or_else(|_| inside.to_owned())
         }

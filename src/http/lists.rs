@@ -26,7 +26,11 @@ pub struct Page<T> {
     pub next_cursor: Option<String>,
 }
 
-pub async fn payments(_: Shop, service: State, parameters: Parameters) -> Result<Response, Problem> {
+pub async fn payments(
+    _: Shop,
+    service: State,
+    parameters: Parameters,
+) -> Result<Response, Problem> {
     list(&service, Kind::Charge, None, parameters).await
 }
 
@@ -56,7 +60,11 @@ async fn list(
     };
     let limit = parameters.limit()?;
     parameters.refuse_others()?;
-    let rows = service.payments.store.list(kind, &filter, limit + 1).await?;
+    let rows = service
+        .payments
+        .store
+        .list(kind, &filter, limit + 1)
+        .await?;
     let page = Page {
         items: rows.iter().take(limit).map(View::of).collect(),
         next_cursor: (rows.len() > limit).then(|| rows[limit - 1].id.clone()),
@@ -65,7 +73,10 @@ async fn list(
 }
 
 fn filter(kind: Kind, parameters: &mut Parameters) -> Result<Filter, Problem> {
-    let statuses = format!("PENDING, UNKNOWN, MANUAL_REVIEW, {} or FAILED", kind.moved());
+    let statuses = format!(
+        "PENDING, UNKNOWN, MANUAL_REVIEW, {} or FAILED",
+        kind.moved()
+    );
     let filter = Filter {
         order_id: parameters.text("orderId")?,
         key: parameters.text("idempotencyKey")?.as_deref().map(unquoted),

@@ -48,7 +48,10 @@ pub fn router(service: Service) -> Router {
         .route("/payments/{id}/history", get(payments::history))
         .route("/payments/{id}/cancel", post(payments::cancel))
         .route("/payments/{id}/acknowledge", post(payments::acknowledge))
-        .route("/payments/{id}/refunds", post(refunds::create).get(lists::refunds_of_payment))
+        .route(
+            "/payments/{id}/refunds",
+            post(refunds::create).get(lists::refunds_of_payment),
+        )
         .route("/refunds", get(lists::refunds))
         .route("/refunds/{id}", get(refunds::read))
         .route("/refunds/{id}/history", get(refunds::history))
@@ -58,7 +61,8 @@ pub fn router(service: Service) -> Router {
         .route("/metrics", get(health::metrics))
         .fallback(async || Problem::not_found("There is no such route."))
         .method_not_allowed_fallback(async || {
-            let detail = "This route does not take that method. The Allow header lists its methods.";
+            let detail =
+                "This route does not take that method. The Allow header lists its methods.";
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "METHOD_NOT_ALLOWED", detail)
         })
         .layer(middleware::from_fn(observe::request))

@@ -39,7 +39,12 @@ fn by_state(operation: Operation) -> Response {
         Status::Paid | Status::Succeeded => show(&operation),
         Status::Unknown | Status::ManualReview => {
             let location = format!("/{}s/{}", operation.kind.noun(), operation.id);
-            ([(LOCATION, location)], [(RETRY_AFTER, SOON)], show(&operation)).into_response()
+            (
+                [(LOCATION, location)],
+                [(RETRY_AFTER, SOON)],
+                show(&operation),
+            )
+                .into_response()
         }
         Status::Pending => {
             let code = match operation.kind {
@@ -47,7 +52,11 @@ fn by_state(operation: Operation) -> Response {
                 Kind::Refund => "REFUND_IN_PROGRESS",
             };
             let detail = "The first request with this key is still running. Send it again shortly.";
-            ([(RETRY_AFTER, SOON)], Problem::conflict(code, detail).about(operation)).into_response()
+            (
+                [(RETRY_AFTER, SOON)],
+                Problem::conflict(code, detail).about(operation),
+            )
+                .into_response()
         }
     }
 }

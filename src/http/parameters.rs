@@ -75,24 +75,37 @@ impl Parameters {
         let expected = "an RFC 3339 time with its zone, such as 2026-03-01T09:00:00+09:00";
         self.take(name, expected, |text| {
             // A `+` that was typed into a URL arrives as a space.
-            let with_plus = || text.rsplit_once(' ').map(|(time, zone)| format!("{time}+{zone}"));
+            let with_plus = || {
+                text.rsplit_once(' ')
+                    .map(|(time, zone)| format!("{time}+{zone}"))
+            };
             let time: Timestamp = (text.parse().ok()).or_else(|| with_plus()?.parse().ok())?;
             Some(Time::at_or_after(time))
         })
     }
 
     pub fn limit(&mut self) -> Result<usize, Problem> {
-        let limit = self.take("limit", &format!("a number from 1 to {MAX_LIMIT}"), |text| {
-            text.parse().ok().filter(|limit| (1..=MAX_LIMIT).contains(limit))
-        });
+        let limit = self.take(
+            "limit",
+            &format!("a number from 1 to {MAX_LIMIT}"),
+            |text| {
+                text.parse()
+                    .ok()
+                    .filter(|limit| (1..=MAX_LIMIT).contains(limit))
+            },
+        );
         Ok(limit?.unwrap_or(DEFAULT_LIMIT))
     }
 
     pub fn wait(&mut self) -> Result<Duration, Problem> {
-        let wait = self.take("wait", &format!("a number of seconds from 0 to {MAX_WAIT}"), |text| {
-            let seconds = text.parse().ok().filter(|seconds| *seconds <= MAX_WAIT)?;
-            Duration::try_from_secs_f64(seconds).ok()
-        });
+        let wait = self.take(
+            "wait",
+            &format!("a number of seconds from 0 to {MAX_WAIT}"),
+            |text| {
+                let seconds = text.parse().ok().filter(|seconds| *seconds <= MAX_WAIT)?;
+                Duration::try_from_secs_f64(seconds).ok()
+            },
+        );
         Ok(wait?.unwrap_or_default())
     }
 

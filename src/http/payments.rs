@@ -42,7 +42,12 @@ pub struct History {
 impl NewPayment {
     pub(super) fn checked(self, key: String) -> Result<PaymentRequest, Problem> {
         let gateway = fields::name("gateway", self.gateway, 100)?;
-        let seconds = fields::whole("acknowledgeWithin", self.acknowledge_within, A_YEAR, "seconds")?;
+        let seconds = fields::whole(
+            "acknowledgeWithin",
+            self.acknowledge_within,
+            A_YEAR,
+            "seconds",
+        )?;
         Ok(PaymentRequest {
             key,
             order_id: required("orderId", fields::name("orderId", self.order_id, 128))?,
@@ -75,7 +80,11 @@ pub async fn read(
     read_when_settled(&service, Kind::Charge, &id, parameters).await
 }
 
-pub async fn history(_: Shop, service: State, Segment(id): Segment) -> Result<Json<History>, Problem> {
+pub async fn history(
+    _: Shop,
+    service: State,
+    Segment(id): Segment,
+) -> Result<Json<History>, Problem> {
     history_of(&service, Kind::Charge, &id).await
 }
 
@@ -83,7 +92,11 @@ pub async fn cancel(_: Shop, service: State, Segment(id): Segment) -> Result<Res
     Ok(show(&service.payments.cancel(&id).await?))
 }
 
-pub async fn acknowledge(_: Shop, service: State, Segment(id): Segment) -> Result<Response, Problem> {
+pub async fn acknowledge(
+    _: Shop,
+    service: State,
+    Segment(id): Segment,
+) -> Result<Response, Problem> {
     Ok(show(&service.payments.acknowledge(&id).await?))
 }
 
@@ -103,7 +116,11 @@ pub(super) async fn read_when_settled(
     Ok(show(&operation))
 }
 
-pub(super) async fn history_of(service: &Service, kind: Kind, id: &str) -> Result<Json<History>, Problem> {
+pub(super) async fn history_of(
+    service: &Service,
+    kind: Kind,
+    id: &str,
+) -> Result<Json<History>, Problem> {
     service.payments.find(kind, id).await?;
     let items = service.payments.store.history(id).await?;
     Ok(Json(History { items }))

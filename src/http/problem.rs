@@ -84,7 +84,9 @@ impl Problem {
             Cause::KeyReused => Problem::new(
                 StatusCode::UNPROCESSABLE_ENTITY,
                 "IDEMPOTENCY_KEY_REUSED",
-                format!("This Idempotency-Key belongs to {noun} {id}, whose request was different."),
+                format!(
+                    "This Idempotency-Key belongs to {noun} {id}, whose request was different."
+                ),
             ),
             Cause::OrderTaken => Problem::conflict(
                 "ORDER_HAS_PAYMENT",
@@ -104,7 +106,10 @@ impl Problem {
             ),
             Cause::State(Obstacle::ExceedsBalance) => Problem::conflict(
                 "REFUND_EXCEEDS_BALANCE",
-                format!("The payment's refundableAmount is only {}.", subject.refundable()),
+                format!(
+                    "The payment's refundableAmount is only {}.",
+                    subject.refundable()
+                ),
             ),
             Cause::State(Obstacle::NotInReview) => Problem::conflict(
                 "NOT_IN_REVIEW",
@@ -112,7 +117,10 @@ impl Problem {
             ),
             Cause::GatewayGone => Problem::conflict(
                 "GATEWAY_NOT_CONFIGURED",
-                format!("The gateway {} that took this payment is gone or changed.", subject.gateway),
+                format!(
+                    "The gateway {} that took this payment is gone or changed.",
+                    subject.gateway
+                ),
             ),
             Cause::GatewayDisagrees => Problem::conflict(
                 "GATEWAY_DISAGREES",
@@ -166,7 +174,10 @@ impl IntoResponse for Problem {
         };
         let mut response = (self.status, Json(body)).into_response();
         let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+        headers.insert(
+            CONTENT_TYPE,
+            HeaderValue::from_static("application/problem+json"),
+        );
         if self.status == StatusCode::SERVICE_UNAVAILABLE {
             headers.insert(RETRY_AFTER, SOON);
         } else if self.status == StatusCode::UNAUTHORIZED {

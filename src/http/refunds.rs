@@ -52,6 +52,10 @@ pub async fn read(
     read_when_settled(&service, Kind::Refund, &id, parameters).await
 }
 
-pub async fn history(_: Shop, service: State, Segment(id): Segment) -> Result<Json<History>, Problem> {
+pub async fn history(
+    _: Shop,
+    service: State,
+    Segment(id): Segment,
+) -> Result<Json<History>, Problem> {
     history_of(&service, Kind::Refund, &id).await
 }

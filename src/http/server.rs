@@ -22,8 +22,16 @@ pub async fn serve(
     stop: CancellationToken,
 ) {
     let connections = TaskTracker::new();
-    while let Some((socket, _)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await {
-        connections.spawn(converse(socket, router.clone(), patience, stop.child_token()));
+    while let Some((socket, _)) = stop
+        .run_until_cancelled(Listener::accept(&mut listener))
+        .await
+    {
+        connections.spawn(converse(
+            socket,
+            router.clone(),
+            patience,
+            stop.child_token(),
+        ));
     }
     drop(listener);
     connections.close();
@@ -38,7 +46,10 @@ async fn converse(socket: TcpStream, router: Router, patience: Duration, stop: C
         .timer(TokioTimer::new())
         .header_read_timeout(patience)
         .max_buf_size(MAX_HEAD)
-        .serve_connection(TokioIo::new(Box::pin(socket)), TowerToHyperService::new(router));
+        .serve_connection(
+            TokioIo::new(Box::pin(socket)),
+            TowerToHyperService::new(router),
+        );
     let mut connection = std::pin::pin!(connection);
     if stop.run_until_cancelled(&mut connection).await.is_none() {
         connection.as_mut().graceful_shutdown();

@@ -78,7 +78,9 @@ impl Payments {
             }
             Ok(())
         };
-        let applied = self.apply_locked(&payment.id, id, &Actor::Api, reserve).await;
+        let applied = self
+            .apply_locked(&payment.id, id, &Actor::Api, reserve)
+            .await;
         let (committed, reserved) = applied.inspect_err(|error| {
             if !matches!(error, StoreError::Conflict) {
                 self.unrecorded.keep(id, call.unsent());

@@ -17,7 +17,13 @@ pub fn changes(commit: &Commit) {
     }
     for found in &commit.discrepancies {
         let (payment, kind) = (&commit.writes[0].row, <&str>::from(found.kind));
-        story!(error, payment, kind, detail = found.detail, "the gateway's books differ from ours");
+        story!(
+            error,
+            payment,
+            kind,
+            detail = found.detail,
+            "the gateway's books differ from ours"
+        );
     }
 }
 

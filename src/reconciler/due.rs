@@ -46,7 +46,10 @@ impl Queue for Strays {
         let mut lanes: Vec<_> = gateways.map(|gateway| gateway.name.clone()).collect();
         lanes.push(LOCAL_LANE.to_owned());
         let made_before = claim.now.minus(self.give_up_after);
-        self.payments.store.claim_strays(&lanes, made_before, claim).await
+        self.payments
+            .store
+            .claim_strays(&lanes, made_before, claim)
+            .await
     }
 
     async fn work(&self, row: Operation) {

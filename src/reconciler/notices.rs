@@ -28,7 +28,10 @@ impl Queue for Notices {
     type Result = ();
 
     async fn claim(&self, claim: Claim) -> Stored<Vec<Notice>> {
-        self.payments.store.claim_notices(&self.gateway, claim).await
+        self.payments
+            .store
+            .claim_notices(&self.gateway, claim)
+            .await
     }
 
     async fn work(&self, notice: Notice) {

@@ -36,7 +36,9 @@ impl Batcher {
             false => self.0.reserve().await.ok(),
         };
         let (done, written) = oneshot::channel();
-        place.ok_or(StoreError::QueueFull)?.send(Job { write, done });
+        place
+            .ok_or(StoreError::QueueFull)?
+            .send(Job { write, done });
         Ok(written.await.ok())
     }
 }

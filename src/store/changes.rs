@@ -62,10 +62,11 @@ impl Store {
             return Ok(Some(Recorded::KeyTaken(payment)));
         }
         // A row with our key can have arrived since the read above.
-        let name = |other: Operation, obstacle: fn(Operation) -> Recorded| match other.key == new.key {
-            true => Recorded::KeyTaken(other),
-            false => obstacle(other),
-        };
+        let name =
+            |other: Operation, obstacle: fn(Operation) -> Recorded| match other.key == new.key {
+                true => Recorded::KeyTaken(other),
+                false => obstacle(other),
+            };
         if let Some(payment) = self.holder_of_order(&new.order_id).await? {
             return Ok(Some(name(payment, Recorded::OrderTaken)));
         }

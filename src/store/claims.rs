@@ -35,7 +35,8 @@ impl Store {
              AND NOT (lane {})",
             self.pool.dialect().in_list("$5")
         );
-        self.claim_where(&stray, claim, vec![made_before.into(), lanes.into()]).await
+        self.claim_where(&stray, claim, vec![made_before.into(), lanes.into()])
+            .await
     }
 
     /// In `condition`, `$1` is the time now, and `more` starts at `$4`.
@@ -47,10 +48,20 @@ impl Store {
     ) -> Result<Vec<Operation>> {
         let select = format!("SELECT id FROM operations WHERE {condition} LIMIT $2");
         let (chosen, columns) = (self.pool.dialect().among_unlocked(&select), &*OPERATION);
-        let sql = format!("UPDATE operations SET due_at = $3 WHERE id {chosen} RETURNING {columns}");
-        let mut values = vec![claim.now.into(), claim.limit.into(), claim.lease_until.into()];
+        let sql =
+            format!("UPDATE operations SET due_at = $3 WHERE id {chosen} RETURNING {columns}");
+        let mut values = vec![
+            claim.now.into(),
+            claim.limit.into(),
+            claim.lease_until.into(),
+        ];
         values.extend(more);
-        let rows = self.write(Query { sql: sql.into(), values }).await?;
+        let rows = self
+            .write(Query {
+                sql: sql.into(),
+                values,
+            })
+            .await?;
         let readable = rows.iter().map(read_operation).filter_map(|operation| {
             operation
                 .inspect_err(|error| tracing::error!(%error, "skipping a row that is due"))

@@ -37,15 +37,21 @@ pub const FIXED: &[Column<Operation>] = &[
     Int("amount", |o| Some(o.money.amount)),
     Text("currency", |o| text(o.money.currency.code())),
     Int("created_at", |o| time(Some(o.created_at))),
-    Text("method_fingerprint", |o| maybe(&o.charge.method_fingerprint)),
+    Text("method_fingerprint", |o| {
+        maybe(&o.charge.method_fingerprint)
+    }),
     Text("method_claim", |o| maybe(&o.charge.method_claim)),
     Text("description", |o| maybe(&o.charge.description)),
     Text("metadata", |o| {
         let metadata = o.charge.metadata.as_ref();
         metadata.map(|pairs| serde_json::json!(pairs).to_string().into())
     }),
-    Int("acknowledge_within", |o| o.charge.acknowledge_within.map(i64::from)),
-    Text("payment_id", |o| text(&o.payment_id).filter(|_| o.kind == Kind::Refund)),
+    Int("acknowledge_within", |o| {
+        o.charge.acknowledge_within.map(i64::from)
+    }),
+    Text("payment_id", |o| {
+        text(&o.payment_id).filter(|_| o.kind == Kind::Refund)
+    }),
     Text("origin", |o| name(o.refund.origin)),
     Text("note", |o| maybe(&o.refund.note)),
     Text("charge_ref", |o| maybe(&o.refund.charge_ref)),
@@ -69,7 +75,11 @@ pub const CHANGING: &[Column<Operation>] = &[
     Int("send_until", |o| time(o.sending.send_until)),
     Text("memo", |o| maybe(&o.sending.memo)),
     Text("lane", |o| {
-        let lane = if o.needs_gateway() { &o.gateway } else { LOCAL_LANE };
+        let lane = if o.needs_gateway() {
+            &o.gateway
+        } else {
+            LOCAL_LANE
+        };
         o.schedule.due_at.and(text(lane))
     }),
     Int("due_at", |o| time(o.schedule.due_at)),
@@ -82,7 +92,9 @@ pub const CHANGING: &[Column<Operation>] = &[
     Int("cancelled_at", |o| time(o.charge.cancelled_at)),
     Text("cancel_reason", |o| name(o.charge.cancel_reason)),
     Int("compensating", |o| Some(o.charge.compensating.into())),
-    Text("released", |o| text(if o.holds_order() { "" } else { &o.id })),
+    Text("released", |o| {
+        text(if o.holds_order() { "" } else { &o.id })
+    }),
 ];
 
 pub const HISTORY: &[Column<Entry>] = &[

@@ -33,7 +33,7 @@ pub fn query<'a, const N: usize>(sql: impl Into<Arc<str>>, values: [Value<'a>; N
 
 pub struct Connection {
     link: Link,
-    
+
     in_statement: bool,
     in_transaction: bool,
 }

@@ -29,8 +29,12 @@ impl StoreError {
             StoreError::Database(sqlx::Error::Io(_) | sqlx::Error::Protocol(_)) => true,
             StoreError::Database(sqlx::Error::Database(error)) => {
                 let code = error.code().unwrap_or_default();
-                if error.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
-                    code.parse().is_ok_and(|code: i32| code & 0xff == SQLITE_BUSY)
+                if error
+                    .try_downcast_ref::<sqlx::sqlite::SqliteError>()
+                    .is_some()
+                {
+                    code.parse()
+                        .is_ok_and(|code: i32| code & 0xff == SQLITE_BUSY)
                 } else {
                     POSTGRES.iter().any(|class| code.starts_with(class))
                 }

@@ -33,12 +33,16 @@ impl Store {
             "SELECT id FROM operations WHERE {column} = $1 AND gateway = $2 AND NOT EXISTS
              (SELECT 1 FROM notices WHERE operation_id = operations.id AND state = 'WANTED') LIMIT 20"
         );
-        for row in self.read(query(wanted, [name.into(), gateway.into()])).await? {
+        for row in self
+            .read(query(wanted, [name.into(), gateway.into()]))
+            .await?
+        {
             let upsert = "INSERT INTO notices (operation_id, gateway, state, due_at)
                           VALUES ($1, $2, 'WANTED', $3)
                           ON CONFLICT (operation_id) DO UPDATE SET state = 'WANTED'";
             let id: String = row.get("id")?;
-            self.write(query(upsert, [id.into(), gateway.into(), now.into()])).await?;
+            self.write(query(upsert, [id.into(), gateway.into(), now.into()]))
+                .await?;
         }
         Ok(())
     }
@@ -50,14 +54,23 @@ impl Store {
                  WHERE gateway = $1 AND due_at <= $2 AND state {state} ORDER BY due_at LIMIT {limit}"
             ))
         };
-        let rested = format!("DELETE FROM notices WHERE operation_id {}", due("= 'DONE'", "5000"));
-        self.write(query(rested, [gateway.into(), claim.now.into()])).await?;
+        let rested = format!(
+            "DELETE FROM notices WHERE operation_id {}",
+            due("= 'DONE'", "5000")
+        );
+        self.write(query(rested, [gateway.into(), claim.now.into()]))
+            .await?;
         let update = format!(
             "UPDATE notices SET state = 'LOOKING', due_at = $4 WHERE operation_id {}
              RETURNING operation_id, rounds",
             due("<> 'DONE'", "$3")
         );
-        let values = [gateway.into(), claim.now.into(), claim.limit.into(), claim.lease_until.into()];
+        let values = [
+            gateway.into(),
+            claim.now.into(),
+            claim.limit.into(),
+            claim.lease_until.into(),
+        ];
         let rows = self.write(query(update, values)).await?;
         (rows.iter())
             .map(|row| {
@@ -74,11 +87,15 @@ impl Store {
         let update = "UPDATE notices SET due_at = $2, rounds = 0,
                       state = CASE state WHEN 'LOOKING' THEN 'DONE' ELSE state END
                       WHERE operation_id = $1";
-        self.write(query(update, [id.into(), rest_until.into()])).await.map(drop)
+        self.write(query(update, [id.into(), rest_until.into()]))
+            .await
+            .map(drop)
     }
 
     pub async fn postpone_notice(&self, id: &str, until: Time) -> Result<()> {
         let update = "UPDATE notices SET due_at = $2, rounds = rounds + 1 WHERE operation_id = $1";
-        self.write(query(update, [id.into(), until.into()])).await.map(drop)
+        self.write(query(update, [id.into(), until.into()]))
+            .await
+            .map(drop)
     }
 }

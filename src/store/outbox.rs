@@ -29,7 +29,11 @@ impl Store {
              RETURNING id, payment_id, order_id, gateway, body, attempts",
             self.pool.dialect().among_unlocked(due)
         );
-        let values = [claim.now.into(), claim.limit.into(), claim.lease_until.into()];
+        let values = [
+            claim.now.into(),
+            claim.limit.into(),
+            claim.lease_until.into(),
+        ];
         let read = |row: &Row| {
             Ok(Delivery {
                 id: row.get("id")?,
@@ -40,11 +44,18 @@ impl Store {
                 attempts: row.get("attempts")?,
             })
         };
-        self.write(query(update, values)).await?.iter().map(read).collect()
+        self.write(query(update, values))
+            .await?
+            .iter()
+            .map(read)
+            .collect()
     }
 
     pub async fn forget_delivered(&self, ids: &[String]) -> Result<()> {
-        let delete = format!("DELETE FROM events WHERE id {}", self.pool.dialect().in_list("$1"));
+        let delete = format!(
+            "DELETE FROM events WHERE id {}",
+            self.pool.dialect().in_list("$1")
+        );
         self.write(query(delete, [ids.into()])).await.map(drop)
     }
 

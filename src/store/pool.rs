@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, bail};
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, Connection as _, PgPool, SqlitePool,
+    AssertSqlSafe, ConnectOptions, Connection as _, Executor, PgConnection, PgPool, SqlitePool,
     pool::PoolOptions,
     postgres::PgConnectOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
@@ -28,7 +28,10 @@ const LOCK_WAIT: Duration = Duration::from_millis(50);
 pub enum Pool {
     Postgres(PgPool),
     /// SQLite has one write lock, and queueing for it here is far quicker than polling for it.
-    Sqlite { readers: SqlitePool, writer: SqlitePool },
+    Sqlite {
+        readers: SqlitePool,
+        writer: SqlitePool,
+    },
 }
 
 impl Pool {
@@ -112,10 +115,10 @@ fn postgres(options: &PgConnectOptions, settings: &DatabaseSettings) -> PgPool {
          SELECT set_config('synchronous_commit', 'on', false)
          WHERE current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')"
     );
-    limits(settings.max_connections, settings)
-        .after_connect(move |connection, _| {
+    limits::<sqlx::Postgres>(settings.max_connections, settings)
+        .after_connect(move |connection: &mut PgConnection, _| {
             let session = sqlx::raw_sql(AssertSqlSafe(session.clone()));
-            Box::pin(async move { session.execute(connection).await.map(drop) })
+            Box::pin(async move { connection.execute(session).await.map(drop) })
         })
         .before_acquire(|connection, about| {
             Box::pin(async move {
@@ -154,7 +157,10 @@ pub async fn migrate(settings: &DatabaseSettings) -> anyhow::Result<Option<File>
         DatabaseUrl::Postgres(options) => {
             let options = postgres_options(options);
             let connecting = tokio::time::timeout(settings.timeout, options.connect());
-            let mut connection = connecting.await.context(unreachable)?.context(unreachable)?;
+            let mut connection = connecting
+                .await
+                .context(unreachable)?
+                .context(unreachable)?;
             let migrations = sqlx::migrate!("migrations/postgres");
             migrations.run(&mut connection).await.context(unmigrated)?;
             Ok(None)

@@ -44,12 +44,14 @@ impl Store {
 
     pub async fn by_key(&self, kind: Kind, key: &str) -> Result<Option<Operation>> {
         let values = [key.into(), <&str>::from(kind).into()];
-        self.one_where("idempotency_key = $1 AND kind = $2", values).await
+        self.one_where("idempotency_key = $1 AND kind = $2", values)
+            .await
     }
 
     pub(super) async fn holder_of_order(&self, order_id: &str) -> Result<Option<Operation>> {
         let key = Value::Text(Some(order_key(order_id)));
-        self.one_where("order_key = $1 AND released = ''", [key]).await
+        self.one_where("order_key = $1 AND released = ''", [key])
+            .await
     }
 
     pub(super) async fn holder_of_method(&self, claim: &str) -> Result<Option<Operation>> {
@@ -80,7 +82,10 @@ impl Store {
             values.push(value);
             format!("${}", values.len())
         };
-        let order_key = filter.order_id.as_deref().map(|id| order_key(id).into_owned());
+        let order_key = filter
+            .order_id
+            .as_deref()
+            .map(|id| order_key(id).into_owned());
         let exact = [
             ("idempotency_key", &filter.key),
             ("pg_ref", &filter.pg_ref),
@@ -88,12 +93,18 @@ impl Store {
             ("payment_id", &filter.payment_id),
         ];
         let exact: Vec<_> = (exact.into_iter())
-            .filter_map(|(column, text)| Some(format!("{column} = {}", bind(text.as_ref()?.into()))))
+            .filter_map(|(column, text)| {
+                Some(format!("{column} = {}", bind(text.as_ref()?.into())))
+            })
             .collect();
 
         let first = first_id_at(kind, filter.from.unwrap_or(Time(0)));
         let end = first_id_at(kind, filter.to.unwrap_or(Time(i64::MAX)));
-        let end = filter.before.clone().unwrap_or_else(|| end.clone()).min(end);
+        let end = filter
+            .before
+            .clone()
+            .unwrap_or_else(|| end.clone())
+            .min(end);
         let mut range = format!("id >= {} AND id < {}", bind(first.into()), bind(end.into()));
         let mut order = "id DESC";
         if let Some(status) = filter.status {
@@ -138,7 +149,8 @@ impl Store {
 
     /// The names and accounts of the gateways that unresolved rows depend on.
     pub async fn gateways_in_use(&self) -> Result<Vec<(String, String)>> {
-        let select = format!("SELECT DISTINCT gateway, account FROM operations WHERE {IS_UNRESOLVED}");
+        let select =
+            format!("SELECT DISTINCT gateway, account FROM operations WHERE {IS_UNRESOLVED}");
         let rows = self.read(query(select, [])).await?;
         (rows.iter())
             .map(|row| Ok((row.get("gateway")?, row.get("account")?)))

@@ -130,7 +130,11 @@ fn postgres_sql(steps: &[(Step, usize)]) -> String {
             arrays.push(format!("${parameter}::{sql_type}[]"));
             names.push(format!("column{}", arrays.len()));
         }
-        let given = format!("unnest({}) AS given ({})", arrays.join(", "), names.join(", "));
+        let given = format!(
+            "unnest({}) AS given ({})",
+            arrays.join(", "),
+            names.join(", ")
+        );
         let only = match step {
             Step::Insert | Step::Update => {
                 written.push(format!("SELECT id FROM step{number}"));
@@ -157,7 +161,11 @@ async fn write_step_by_step(
             written.insert(row.get("id")?);
         }
     }
-    let kept = || writes.iter().filter(|write| written.contains(&write.row.id));
+    let kept = || {
+        writes
+            .iter()
+            .filter(|write| written.contains(&write.row.id))
+    };
     let history: Vec<_> = kept().flat_map(|write| &write.history).collect();
     let events: Vec<_> = kept().flat_map(|write| &write.events).collect();
     let history = listed(Step::History, &[HISTORY], &history);
@@ -172,10 +180,14 @@ fn listed<'a, T>(step: Step, columns: &[&[Column<T>]], items: &[&'a T]) -> Vec<Q
     let statement = |items: &[&'a T]| {
         let cells = |item: &&'a T| {
             let item = *item;
-            columns.iter().copied().flatten().map(move |column| match column {
-                Column::Text(_, get) => Value::Text(get(item)),
-                Column::Int(_, get) => Value::Int(get(item)),
-            })
+            columns
+                .iter()
+                .copied()
+                .flatten()
+                .map(move |column| match column {
+                    Column::Text(_, get) => Value::Text(get(item)),
+                    Column::Int(_, get) => Value::Int(get(item)),
+                })
         };
         // Few sizes keep the prepared statements few. The rows left unbound are NULL, and skipped.
         let size = match items.len() {
@@ -203,6 +215,8 @@ type Shape = Vec<(Step, usize)>;
 fn cached(shape: Shape, build: fn(&[(Step, usize)]) -> String) -> Arc<str> {
     static TEXTS: LazyLock<Mutex<HashMap<Shape, Arc<str>>>> = LazyLock::new(Mutex::default);
     let mut texts = TEXTS.lock().expect("building SQL does not panic");
-    let text = texts.entry(shape).or_insert_with_key(|shape| build(shape).into());
+    let text = texts
+        .entry(shape)
+        .or_insert_with_key(|shape| build(shape).into());
     text.clone()
 }
