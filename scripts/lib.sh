@@ -23,3 +23,30 @@ need() {
     shift
     command -v "$program" >/dev/null || install_packages "${@:-$program}"
 }
+
+# The two functions below install what scripts/tools pins, under target/, and again when it changes.
+tools=$(cd "$(dirname "${BASH_SOURCE[0]}")/tools" && pwd)
+
+# need_python: sets $venv to the one virtual environment that all scripts share.
+need_python() {
+    venv=${tools%/scripts/tools}/target/venv
+    cmp -s "$tools/requirements.txt" "$venv/installed" && [ -x "$venv/bin/python" ] && return
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    python3 -m venv --clear "$venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+        --requirement "$tools/requirements.txt" >&2
+    cp "$tools/requirements.txt" "$venv/installed"
+}
+
+# need_node: sets $node_modules to the folder with ESLint and TypeScript.
+need_node() {
+    local folder=${tools%/scripts/tools}/target/node
+    node_modules=$folder/node_modules
+    need node nodejs
+    cmp -s "$tools/package-lock.json" "$node_modules/.installed" && return
+    need npm
+    mkdir -p "$folder"
+    cp "$tools/package.json" "$tools/package-lock.json" "$folder"
+    (cd "$folder" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2)
+    cp "$tools/package-lock.json" "$node_modules/.installed"
+}
