@@ -11,8 +11,8 @@ use config::{Config, ConfigError, Environment, File, FileFormat, Source};
 
 pub use gateway::{GatewayKind, GatewaySettings, RetrySettings, is_loopback};
 pub use service::{
-    DatabaseSettings, DatabaseUrl, LogFormat, PaymentSettings, ReconcilerSettings,
-    Settings, WebhookSettings,
+    DatabaseSettings, DatabaseUrl, LogFormat, PaymentSettings, ReconcilerSettings, Settings,
+    WebhookSettings,
 };
 
 const DEFAULTS: &str = include_str!("../../config/default.toml");

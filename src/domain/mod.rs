@@ -10,6 +10,8 @@ mod method;
 mod money;
 mod operation;
 mod policy;
+#[cfg(test)]
+mod properties;
 mod time;
 mod view;
 

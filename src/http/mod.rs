@@ -2,6 +2,8 @@
 
 mod auth;
 mod body;
+#[cfg(test)]
+mod body_properties;
 mod fields;
 mod health;
 mod idempotency;
