@@ -1,0 +1,159 @@
+//! The adapter for Stripe's PaymentIntents: see `docs/stripe.md`.
+
+mod amount;
+mod charge;
+mod errors;
+mod listing;
+mod notice;
+mod objects;
+mod refund;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use axum::http::HeaderMap;
+use reqwest::RequestBuilder;
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+
+use self::{
+    amount::to_stripe,
+    charge::Method,
+    errors::{Class, Error},
+};
+use super::{
+    Adapter, Attempt, BadSignature, Checked, Finding, TransactionPage, Unanswered,
+    wire::{Reply, Wire},
+};
+use crate::{
+    domain::{Kind, Money, Operation, PaymentMethod, Prepared, Refusal, Time},
+    logging::story,
+    store::{Cleared, Subject},
+};
+
+const API_VERSION: &str = "2026-12-16.endive";
+/// An hour short of the 24 for which Stripe keeps an idempotency key.
+const KEY_MEMORY: Duration = Duration::from_secs(23 * 3600);
+
+pub struct Stripe {
+    pub wire: Wire,
+    pub secret: SecretString,
+    pub webhook_secret: Option<SecretString>,
+    /// In Stripe's unit.
+    pub max_amount: i64,
+    /// For the cancel that follows a decline within the same attempt.
+    pub closing_timeout: Duration,
+}
+
+#[async_trait]
+impl Adapter for Stripe {
+    fn account(&self) -> &str {
+        let mut words = self.secret.expose_secret().split('_');
+        match words.find(|word| matches!(*word, "test" | "live")) {
+            Some("test") => "stripe:test",
+            Some(_) => "stripe:live",
+            None => "stripe",
+        }
+    }
+
+    fn check(&self, charge: &Operation, method: &PaymentMethod) -> Result<Checked, String> {
+        Method::read(method)?;
+        if to_stripe(charge.money)? > self.max_amount {
+            let most = self.max_amount;
+            return Err(format!("amount is over this gateway's max_amount, {most} in Stripe's unit"));
+        }
+        Ok(Checked::default())
+    }
+
+    fn check_refund(&self, money: Money) -> Result<(), String> {
+        to_stripe(money).map(drop)
+    }
+
+    fn prepares(&self, kind: Kind) -> bool {
+        kind == Kind::Charge
+    }
+
+    async fn prepare(&self, charge: &Operation, method: &PaymentMethod) -> Result<Prepared, Attempt> {
+        self.create(charge, method).await
+    }
+
+    async fn send(&self, operation: &Cleared, method: &PaymentMethod) -> Attempt {
+        match operation.kind {
+            Kind::Charge => self.confirm(operation, method).await,
+            Kind::Refund => self.refund(operation).await,
+        }
+    }
+
+    /// Keys belong to the account, so a new secret key changes nothing.
+    fn deduplicates(&self, operation: &Operation, at: Time) -> bool {
+        let first = operation.sending.first_sent_at;
+        first.is_none_or(|first| at.since(first) < KEY_MEMORY)
+    }
+
+    async fn lookup(&self, operation: &Operation) -> Result<Finding, Unanswered> {
+        match operation.kind {
+            Kind::Charge => self.look_up_charge(operation).await,
+            Kind::Refund => self.look_up_refund(operation).await,
+        }
+    }
+
+    async fn abort(&self, charge: &Operation) -> Result<Finding, Unanswered> {
+        self.cancel(charge).await
+    }
+
+    async fn transactions(
+        &self,
+        from: Time,
+        to: Time,
+        cursor: Option<&str>,
+    ) -> Result<TransactionPage, Unanswered> {
+        listing::page(self, from, to, cursor).await
+    }
+
+    fn notice(&self, headers: &HeaderMap, body: &[u8], now: Time) -> Result<Vec<Subject>, BadSignature> {
+        let secret = self.webhook_secret.as_ref();
+        let secret = secret.ok_or(BadSignature("this gateway has no webhook_secret to check it with"))?;
+        let header = headers.get("stripe-signature").and_then(|value| value.to_str().ok());
+        notice::verify(secret.expose_secret(), header.unwrap_or_default(), body, now)?;
+        Ok(notice::subjects(body))
+    }
+}
+
+impl Stripe {
+    fn get(&self, path: &[&str]) -> RequestBuilder {
+        self.signed(self.wire.get(&[&["v1"], path].concat()))
+    }
+
+    fn post(&self, path: &[&str], key: &str) -> RequestBuilder {
+        self.signed(self.wire.post(&[&["v1"], path].concat())).header("Idempotency-Key", key)
+    }
+
+    fn signed(&self, request: RequestBuilder) -> RequestBuilder {
+        request.bearer_auth(self.secret.expose_secret()).header("Stripe-Version", API_VERSION)
+    }
+}
+
+fn read<T: DeserializeOwned>(reply: &Reply) -> Result<T, Unanswered> {
+    let object = reply.json().filter(|_| reply.status == 200);
+    object.ok_or_else(|| reply.refusal(Error::of(reply).code().as_deref()))
+}
+
+fn is_replay(reply: &Reply) -> bool {
+    reply.header("idempotent-replayed") == Some("true")
+}
+
+/// What a reply that is not the object asked for says about one attempt.
+fn sort_error(operation: &Operation, reply: &Reply) -> (Class, Attempt) {
+    let (status, error) = (reply.status.as_u16(), Error::of(reply));
+    let (class, code, request_id) = (error.class(status), error.code(), reply.header("request-id"));
+    story!(info, operation, status, code, request_id, "Stripe did not approve");
+    let attempt = match class {
+        Class::Maybe if !is_replay(reply) => Attempt::maybe(code),
+        Class::Maybe | Class::Unclear | Class::AlreadyRefunded => Attempt::Unclear(code),
+        Class::RateLimited => Attempt::NotProcessed(Refusal::Unavailable, code),
+        Class::Credentials => Attempt::NotProcessed(Refusal::Unauthorized, code),
+        Class::Invalid => Attempt::NotProcessed(Refusal::BadRequest, code),
+        Class::Declined => Attempt::TurnedDown(error.decline()),
+    };
+    (class, attempt)
+}

@@ -1,0 +1,107 @@
+//! Toss's transaction list.
+
+use std::collections::{HashMap, hash_map::Entry};
+
+use jiff::{Timestamp, tz::Offset};
+use serde::Deserialize;
+
+use super::{
+    Toss,
+    payment::{Payment, in_minor_units},
+    unanswered,
+};
+use crate::{
+    domain::{Kind, Time, kind_of_id},
+    gateway::{Movement, Transaction, TransactionPage, Unanswered, wire::exchange_listing},
+};
+
+/// Each cancel on a page costs a lookup, so a page is far below the 5,000 that Toss allows.
+const PAGE_SIZE: &str = "200";
+const KOREA: Offset = Offset::constant(9);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    transaction_key: String,
+    payment_key: String,
+    order_id: Option<String>,
+    status: String,
+    transaction_at: Timestamp,
+    currency: Option<String>,
+    amount: f64,
+}
+
+pub async fn page(
+    toss: &Toss,
+    from: Time,
+    to: Time,
+    cursor: Option<&str>,
+) -> Result<TransactionPage, Unanswered> {
+    let request = toss.signed(toss.wire.get(&["v1", "transactions"]));
+    let request = request
+        .query(&[("startDate", korean_time(from)), ("endDate", korean_time(to))])
+        .query(&[("limit", Some(PAGE_SIZE)), ("startingAfter", cursor)]);
+    let reply = exchange_listing(request).await?;
+    let rows = reply.json::<Vec<Row>>().filter(|_| reply.status == 200);
+    let rows = rows.ok_or_else(|| unanswered(&reply))?;
+    let seen = rows.iter().position(|row| Some(row.transaction_key.as_str()) == cursor);
+    let rows = &rows[seen.map_or(0, |last| last + 1)..];
+
+    let (mut items, mut payments) = (Vec::new(), HashMap::new());
+    // Toss's range is in whole seconds and includes its end.
+    for row in rows.iter().filter(|row| (from..to).contains(&row.transaction_at.into())) {
+        match row.status.as_str() {
+            "READY" | "IN_PROGRESS" | "WAITING_FOR_DEPOSIT" | "ABORTED" | "EXPIRED" => {}
+            "DONE" if row.amount > 0.0 => {
+                items.push(row.charge(in_minor_units(row.amount, row.currency.as_deref())));
+            }
+            // Toss does not say what such a row's amount means, so the payment is asked for.
+            _ => {
+                let payment = match payments.entry(&row.payment_key) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(toss.payment(&row.payment_key).await?),
+                };
+                items.extend(row.within(payment));
+            }
+        }
+    }
+    // Nothing marks the last page, so only an empty one ends the list.
+    let next_cursor = rows.last().map(|row| row.transaction_key.clone());
+    Ok(TransactionPage { items, next_cursor })
+}
+
+impl Row {
+    fn charge(&self, (amount, currency): (i64, String)) -> Transaction {
+        Transaction {
+            movement: Movement::Charge,
+            our_id: self.order_id.clone().filter(|id| kind_of_id(id) == Some(Kind::Charge)),
+            pg_ref: self.payment_key.clone(),
+            amount,
+            currency,
+            at: self.transaction_at.into(),
+        }
+    }
+
+    fn within(&self, payment: &Payment) -> Option<Transaction> {
+        if !payment.was_charged() {
+            return None;
+        }
+        let mut cancels = payment.cancels();
+        let Some(cancel) = cancels.find(|it| it.transaction_key == self.transaction_key) else {
+            return Some(self.charge(payment.total()));
+        };
+        let (amount, currency) = payment.money(cancel.cancel_amount);
+        cancel.is_done().then(|| Transaction {
+            movement: Movement::Refund,
+            our_id: cancel.refund_id().map(str::to_owned),
+            pg_ref: cancel.transaction_key.clone(),
+            amount,
+            currency,
+            at: self.transaction_at.into(),
+        })
+    }
+}
+
+fn korean_time(time: Time) -> String {
+    KOREA.to_datetime(time.timestamp()).strftime("%Y-%m-%dT%H:%M:%S").to_string()
+}

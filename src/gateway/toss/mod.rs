@@ -1,0 +1,313 @@
+//! The adapter for Toss Payments: see `docs/toss.md`.
+
+mod codes;
+mod listing;
+mod method;
+mod payment;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use axum::http::HeaderMap;
+use reqwest::RequestBuilder;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use self::{
+    codes::{Class, class_of},
+    method::Method,
+    payment::{Coded, Payment, refund_id_in, widget_order_id},
+};
+use super::{
+    Adapter, Attempt, BadSignature, Checked, Finding, TransactionPage, Unanswered,
+    wire::{Reply, Wire, exchange},
+};
+use crate::{
+    clock,
+    domain::{
+        Failure, Kind, Operation, PaymentMethod, Prepared, Reach, Reason, Refusal, Time, kind_of_id,
+    },
+    logging::story,
+    store::{Cleared, Subject},
+};
+
+/// A day short of the 15 for which Toss keeps an idempotency key.
+const KEY_MEMORY: Duration = Duration::from_secs(14 * 86_400);
+const CARD_MINIMUM: i64 = 100;
+
+pub struct Toss {
+    pub wire: Wire,
+    pub secret: SecretString,
+}
+
+#[async_trait]
+impl Adapter for Toss {
+    fn account(&self) -> &str {
+        match self.secret.expose_secret().split('_').next() {
+            Some("test") => "toss:test",
+            Some("live") => "toss:live",
+            _ => "toss",
+        }
+    }
+
+    fn check(&self, charge: &Operation, method: &PaymentMethod) -> Result<Checked, String> {
+        if charge.money.currency.code() != "KRW" {
+            return Err("currency must be KRW for Toss".to_owned());
+        }
+        match Method::read(charge, method)? {
+            Method::Widget { payment_key, order_id } => Ok(Checked {
+                claim: Some(payment_key.clone()),
+                prepared: Prepared { pg_ref: Some(payment_key), memo: Some(order_id) },
+            }),
+            // A widget key cannot look up by order id, so a lost answer could never be found.
+            Method::Billing { .. } if self.secret.expose_secret().contains("_gsk_") => Err(
+                "paymentMethod.billingKey needs a gateway with an API secret key (sk), and this one has a widget key (gsk)"
+                    .to_owned(),
+            ),
+            Method::Billing { .. } if charge.money.amount < CARD_MINIMUM => {
+                Err(format!("amount must be at least {CARD_MINIMUM} won for a card at Toss"))
+            }
+            Method::Billing { .. } => Ok(Checked::default()),
+        }
+    }
+
+    fn refunds_one_at_a_time(&self) -> bool {
+        true
+    }
+
+    fn prepares(&self, kind: Kind) -> bool {
+        kind == Kind::Refund
+    }
+
+    /// Reads the balance that the cancel will expect, so that it cannot go through twice.
+    async fn prepare(&self, refund: &Operation, _: &PaymentMethod) -> Result<Prepared, Attempt> {
+        let reply = exchange(self.get_payment(charge_key(refund))).await;
+        let reply = reply.map_err(|error| error.into_attempt(refund))?;
+        let Some(payment) = read_payment(&reply) else {
+            let code = error_code(&reply);
+            return Err(match code.as_deref().and_then(class_of) {
+                Some(Class::Credentials) => Attempt::NotProcessed(Refusal::Unauthorized, code),
+                _ => Attempt::maybe(code),
+            });
+        };
+        match (payment.finding(refund, clock::now()), payment.balance_amount) {
+            // Such a cancel needs the buyer's bank account, which we do not have.
+            (Some(Finding::Absent), _) if payment.is_virtual_account() => {
+                Err(Attempt::NeedsOperator("VIRTUAL_ACCOUNT".to_owned()))
+            }
+            (Some(Finding::Absent), Some(balance)) => Ok(Prepared {
+                pg_ref: None,
+                memo: Some(format!("{balance} {}", self.key_print(refund))),
+            }),
+            (Some(Finding::Moved(receipt)), _) => Err(Attempt::Approved(receipt)),
+            _ => Err(Attempt::maybe(None)),
+        }
+    }
+
+    async fn send(&self, operation: &Cleared, method: &PaymentMethod) -> Attempt {
+        let request = match operation.kind {
+            Kind::Charge => self.charge_request(operation, method),
+            Kind::Refund => self.cancel_request(operation),
+        };
+        let Some(request) = request else {
+            return Attempt::NotProcessed(Refusal::BadRequest, None);
+        };
+        let request = self.signed(request).header("Idempotency-Key", &operation.id);
+        let reply = match exchange(request).await {
+            Ok(reply) => reply,
+            Err(error) => return error.into_attempt(operation),
+        };
+        let Some(payment) = read_payment(&reply) else {
+            return self.sort_error(operation, &reply).await;
+        };
+        match payment.finding(operation, clock::now()) {
+            Some(Finding::Moved(receipt)) => Attempt::Approved(receipt),
+            Some(Finding::Failed(failure)) => Attempt::Declined(failure),
+            Some(Finding::Working) => Attempt::Accepted {
+                pg_ref: (operation.kind == Kind::Charge).then_some(payment.payment_key),
+            },
+            Some(Finding::Absent | Finding::Unknown) | None => Attempt::maybe(None),
+        }
+    }
+
+    fn deduplicates(&self, operation: &Operation, at: Time) -> bool {
+        // Toss keeps an idempotency key under the secret key that sent it. A charge is only ever
+        // repeated by the process that first sent it.
+        let same_secret = operation.kind == Kind::Charge
+            || refund_memo(operation).is_none_or(|(_, print)| print == self.key_print(operation));
+        let first = operation.sending.first_sent_at;
+        first.is_none_or(|first| same_secret && at.since(first) < KEY_MEMORY)
+    }
+
+    async fn lookup(&self, operation: &Operation) -> Result<Finding, Unanswered> {
+        let payment = match (operation.kind, &operation.pg_ref) {
+            (Kind::Refund, _) => self.payment(charge_key(operation)).await?,
+            // Its `paymentKey` was set free, and what Toss shows may be a later payment's doing.
+            (Kind::Charge, _) if gave_up_its_key(operation) => {
+                return Ok(Finding::Failed(Failure::not_charged(None)));
+            }
+            (Kind::Charge, Some(payment_key)) => self.payment(payment_key).await?,
+            (Kind::Charge, None) => {
+                let request = self.wire.get(&["v1", "payments", "orders", &operation.id]);
+                let reply = exchange(self.signed(request)).await?;
+                // Other 404s come even for a paid order.
+                if reply.status == 404 && error_code(&reply).as_deref() == Some("NOT_FOUND_PAYMENT") {
+                    return Ok(Finding::Absent);
+                }
+                read_payment(&reply).ok_or_else(|| unanswered(&reply))?
+            }
+        };
+        match payment.finding(operation, clock::now()) {
+            None => Err(Unanswered::other_ids()),
+            Some(_) if operation.kind == Kind::Charge && payment.was_spent_before(operation) => {
+                story!(warn, operation, "its paymentKey was approved before this payment was made");
+                Ok(Finding::Unknown)
+            }
+            Some(finding) => Ok(finding),
+        }
+    }
+
+    async fn transactions(
+        &self,
+        from: Time,
+        to: Time,
+        cursor: Option<&str>,
+    ) -> Result<TransactionPage, Unanswered> {
+        listing::page(self, from, to, cursor).await
+    }
+
+    /// Toss does not dependably sign its notices, and a forged one only causes a lookup.
+    fn notice(&self, _: &HeaderMap, body: &[u8], _: Time) -> Result<Vec<Subject>, BadSignature> {
+        let event: Value = serde_json::from_slice(body).unwrap_or_default();
+        // A deposit's notice has no envelope.
+        let data = event.get("data").unwrap_or(&event);
+        let charge = match data["orderId"].as_str().filter(|id| kind_of_id(id).is_some()) {
+            Some(id) => Some(Subject::Id(id.to_owned())),
+            None => data["paymentKey"].as_str().map(|key| Subject::Reference(key.to_owned())),
+        };
+        let cancels = data["cancels"].as_array().map_or(&[][..], Vec::as_slice);
+        let latest_cancel = cancels.last().unwrap_or(data);
+        let refund = latest_cancel["cancelReason"].as_str().and_then(refund_id_in);
+        Ok(charge.into_iter().chain(refund.map(|id| Subject::Id(id.to_owned()))).collect())
+    }
+}
+
+impl Toss {
+    fn charge_request(&self, charge: &Operation, method: &PaymentMethod) -> Option<RequestBuilder> {
+        let amount = charge.money.amount;
+        Some(match Method::read(charge, method).ok()? {
+            Method::Widget { payment_key, order_id } => {
+                let body = json!({"paymentKey": payment_key, "orderId": order_id, "amount": amount});
+                self.wire.post(&["v1", "payments", "confirm"]).json(&body)
+            }
+            Method::Billing { billing_key, customer_key } => {
+                let description = charge.charge.description.as_deref();
+                let name = description.filter(|text| !text.trim().is_empty());
+                self.wire.post(&["v1", "billing", &billing_key]).json(&json!({
+                    "customerKey": customer_key,
+                    "amount": amount,
+                    "orderId": charge.id,
+                    "orderName": order_name(name.unwrap_or(&charge.order_id)),
+                }))
+            }
+        })
+    }
+
+    fn cancel_request(&self, refund: &Operation) -> Option<RequestBuilder> {
+        let (balance, _) = refund_memo(refund)?;
+        let request = self.wire.post(&["v1", "payments", charge_key(refund), "cancel"]);
+        Some(request.json(&json!({
+            // The only field that comes back in the list of cancels. Buyers may see it, so the
+            // refund's note stays out.
+            "cancelReason": refund.id,
+            "cancelAmount": refund.money.amount,
+            "refundableAmount": balance,
+        })))
+    }
+
+    async fn sort_error(&self, operation: &Operation, reply: &Reply) -> Attempt {
+        let code = error_code(reply);
+        let (status, trace_id) = (reply.status.as_u16(), reply.header("x-tosspayments-trace-id"));
+        story!(info, operation, status, code, trace_id, "Toss did not approve");
+        // Whatever its code, an answer that is no 4xx does not say that nothing happened.
+        let class = code.as_deref().and_then(class_of).filter(|_| reply.status.is_client_error());
+        let turned_down = |reason, code| Attempt::TurnedDown(Failure { reason, code });
+        match class {
+            Some(Class::Declined) => turned_down(Reason::CardDeclined, code),
+            Some(Class::Expired) => turned_down(Reason::NotCharged, code),
+            Some(Class::Closed) => turned_down(Reason::PgUnavailable, code),
+            Some(Class::Invalid) => Attempt::NotProcessed(Refusal::BadRequest, code),
+            Some(Class::Credentials) => Attempt::NotProcessed(Refusal::Unauthorized, code),
+            Some(Class::AlreadyCharged) => Attempt::Unclear(code),
+            Some(Class::BalanceChanged) if operation.kind == Kind::Refund => {
+                Attempt::refund_refused(self.lookup(operation).await, code)
+            }
+            None if status == 429 => Attempt::NotProcessed(Refusal::Unavailable, code),
+            // Toss does not mark a replayed error, but the same one for a resend will be that.
+            None if code.is_some() && code == operation.gateway_code && operation.sending.reach == Reach::Maybe => {
+                Attempt::Unclear(code)
+            }
+            Some(Class::Busy) if status == 429 => Attempt::NotProcessed(Refusal::Unavailable, code),
+            Some(Class::Busy | Class::BalanceChanged) | None => Attempt::maybe(code),
+        }
+    }
+
+    /// Toss gave us this key, so "no such payment" means the wrong merchant, and proves nothing.
+    async fn payment(&self, payment_key: &str) -> Result<Payment, Unanswered> {
+        let reply = exchange(self.get_payment(payment_key)).await?;
+        read_payment(&reply).ok_or_else(|| unanswered(&reply))
+    }
+
+    fn get_payment(&self, payment_key: &str) -> RequestBuilder {
+        self.signed(self.wire.get(&["v1", "payments", payment_key]))
+    }
+
+    fn signed(&self, request: RequestBuilder) -> RequestBuilder {
+        request.basic_auth(self.secret.expose_secret(), Some(""))
+    }
+
+    /// Tells whether the secret key has changed, and nothing else about it.
+    fn key_print(&self, refund: &Operation) -> String {
+        let digest = Sha256::new().chain_update(&refund.id).chain_update(self.secret.expose_secret());
+        hex::encode(&digest.finalize()[..6])
+    }
+}
+
+fn gave_up_its_key(charge: &Operation) -> bool {
+    let never_arrived = charge.status.is_final() && charge.sending.reach == Reach::Never;
+    never_arrived && !charge.status.has_moved() && widget_order_id(charge).is_some()
+}
+
+fn charge_key(refund: &Operation) -> &str {
+    refund.refund.charge_ref.as_deref().unwrap_or_default()
+}
+
+/// The balance before the cancel, and the print of the secret key, as `prepare` wrote them.
+fn refund_memo(refund: &Operation) -> Option<(i64, &str)> {
+    let (balance, print) = refund.sending.memo.as_ref()?.split_once(' ')?;
+    Some((balance.parse().ok()?, print))
+}
+
+/// At most 100 characters, counted in UTF-16 units, which is the stricter way.
+fn order_name(text: &str) -> String {
+    let mut units = 0;
+    let fits = |c: &char| {
+        units += c.len_utf16();
+        units <= 100
+    };
+    text.chars().take_while(fits).collect()
+}
+
+fn read_payment(reply: &Reply) -> Option<Payment> {
+    let payment = reply.json::<Payment>().filter(|_| reply.status == 200);
+    payment.filter(|payment| !payment.payment_key.is_empty())
+}
+
+fn error_code(reply: &Reply) -> Option<String> {
+    reply.json::<Coded>()?.code
+}
+
+fn unanswered(reply: &Reply) -> Unanswered {
+    reply.refusal(error_code(reply).as_deref())
+}
