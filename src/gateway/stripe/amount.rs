@@ -7,15 +7,15 @@ const NO_DECIMALS: &[&str] = &[
     "XOF", "XPF",
 ];
 const THREE_DECIMALS: &[&str] = &["BHD", "JOD", "KWD", "OMR", "TND"];
-/// Stripe's documents give it both no decimals and two, and the wrong one is a factor of 100.
-const IN_DOUBT: &str = "UGX";
 
+/// `None` where Stripe's unit is in doubt: a wrong one would charge 10 or 100 times the amount, and
+/// come back looking right. Its documents give UGX both no decimals and two.
 fn stripe_decimals(currency: Currency) -> Option<u32> {
     match currency.code() {
-        IN_DOUBT => None,
         code if NO_DECIMALS.contains(&code) => Some(0),
         code if THREE_DECIMALS.contains(&code) => Some(3),
-        _ => Some(2),
+        "ISK" => Some(2),
+        _ => (currency.decimals() == 2).then_some(2),
     }
 }
 
@@ -76,7 +76,7 @@ mod tests {
 
     /// Half are currencies where the two units differ, and half of the amounts are round.
     fn any_money() -> impl Strategy<Value = Money> {
-        let unusual = ["ISK", "MGA", "IQD", "LYD", "CLF"].map(|code| money(1, code).currency);
+        let unusual = ["ISK", "MGA", "UGX", "IQD"].map(|code| money(1, code).currency);
         let currency = prop_oneof![select(every_currency()), select(unusual.to_vec())];
         let amount = prop_oneof![1..=MAX_AMOUNT, (1..1_000_000_i64).prop_map(|n| n * 100)];
         (amount, currency).prop_map(|(amount, currency)| Money { amount, currency })
@@ -94,6 +94,7 @@ mod tests {
             (1250, "MGA", None),
             (1230, "KWD", Some(1230)),
             (5000, "UGX", None),
+            (5000, "IQD", None),
         ] {
             assert_eq!(to_stripe(money(ours, code)).ok(), theirs, "{ours} {code}");
         }

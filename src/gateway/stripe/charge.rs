@@ -77,8 +77,8 @@ impl Stripe {
             Ok(_) => Err(Attempt::maybe(None)),
             Err(_) => Err(match sort_error(charge, &reply) {
                 // The ids in this request are the caller's, not ones that Stripe gave us.
-                (_, Attempt::Unclear(code)) if reply.status == 404 => {
-                    Attempt::NotProcessed(Refusal::BadRequest, code)
+                (Class::Unclear, _) if reply.status == 404 => {
+                    Attempt::NotProcessed(Refusal::BadRequest, Error::of(&reply).code())
                 }
                 (_, attempt) => attempt,
             }),
@@ -105,7 +105,7 @@ impl Stripe {
                 Finding::Failed(failure) => return Attempt::Declined(failure),
                 Finding::Working => return Attempt::Accepted { pg_ref: None },
                 Finding::Unknown => return Attempt::maybe(None),
-                Finding::Absent => (intent.failure(), Attempt::Unclear(intent.failure().code)),
+                Finding::Absent => (intent.failure(), Attempt::unclear(intent.failure().code)),
             },
             Ok(_) => return Attempt::maybe(None),
             Err(_) => match sort_error(charge, &reply) {
@@ -114,7 +114,7 @@ impl Stripe {
                 (Class::Invalid, _) if !Error::of(&reply).is_coded() => {
                     let code = Error::of(&reply).code();
                     let reason = Reason::PgBadRequest;
-                    (Failure { reason, code: code.clone() }, Attempt::Unclear(code))
+                    (Failure { reason, code: code.clone() }, Attempt::unclear(code))
                 }
                 (_, attempt) => return attempt,
             },
@@ -122,12 +122,15 @@ impl Stripe {
         // An unpaid intent can be confirmed again, so it is closed. That also proves the failure
         // whatever earlier attempts did. The buyer is waiting, so it gets little time.
         let request = self.cancel_request(charge, id).timeout(self.closing_timeout);
-        match exchange(request).await.map(|reply| (read::<Intent>(&reply), reply)) {
-            Ok((Ok(intent), _)) if intent.is_for(charge) && intent.status == "canceled" => {
+        let Ok(reply) = exchange(request).await else {
+            return unless_closed;
+        };
+        match read::<Intent>(&reply) {
+            Ok(intent) if intent.is_for(charge) && intent.status == "canceled" => {
                 Attempt::Declined(failure)
             }
             // It is in a state that cannot be canceled, so something else has happened to it.
-            Ok((_, reply)) if reply.status == 400 => Attempt::Unclear(failure.code),
+            _ if reply.status == 400 => Attempt::unclear(failure.code),
             _ => unless_closed,
         }
     }

@@ -45,9 +45,6 @@ impl Error {
     /// The first row that fits counts.
     pub fn class(&self, status: u16) -> Class {
         match (status, self.r#type.as_deref(), self.code.as_deref()) {
-            // A limit is enforced before anything runs, whoever words the reply.
-            (429, None, _) => Class::RateLimited,
-            (401, None, _) => Class::Credentials,
             (..400 | 409 | 424 | 500.., _, _) | (_, None | Some(API_ERROR), _) => Class::Maybe,
             (_, _, Some("idempotency_key_in_use")) => Class::Maybe,
             (_, Some("idempotency_error"), _) => Class::Unclear,
@@ -121,6 +118,7 @@ mod tests {
             (400, "api_error", "", Class::Maybe),
             (400, "", "", Class::Maybe),
             (403, "", "", Class::Maybe),
+            (429, "", "", Class::Maybe),
             (302, REQUEST, "", Class::Maybe),
             (409, "idempotency_error", "idempotency_key_in_use", Class::Maybe),
             (402, REQUEST, "new_to_us", Class::Maybe),

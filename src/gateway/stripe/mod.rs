@@ -138,6 +138,7 @@ fn read<T: DeserializeOwned>(reply: &Reply) -> Result<T, Unanswered> {
     object.ok_or_else(|| reply.refusal(Error::of(reply).code().as_deref()))
 }
 
+/// Such a reply is the one result that Stripe keeps under the request's idempotency key.
 fn is_replay(reply: &Reply) -> bool {
     reply.header("idempotent-replayed") == Some("true")
 }
@@ -147,13 +148,14 @@ fn sort_error(operation: &Operation, reply: &Reply) -> (Class, Attempt) {
     let (status, error) = (reply.status.as_u16(), Error::of(reply));
     let (class, code, request_id) = (error.class(status), error.code(), reply.header("request-id"));
     story!(info, operation, status, code, request_id, "Stripe did not approve");
+    let is_stored = is_replay(reply) || reply.header("stripe-should-retry") == Some("false");
     let attempt = match class {
-        Class::Maybe if !is_replay(reply) => Attempt::maybe(code),
-        Class::Maybe | Class::Unclear | Class::AlreadyRefunded => Attempt::Unclear(code),
+        Class::Maybe if !is_stored => Attempt::maybe(code),
+        Class::Maybe | Class::Unclear | Class::AlreadyRefunded => Attempt::unclear(code),
         Class::RateLimited => Attempt::NotProcessed(Refusal::Unavailable, code),
         Class::Credentials => Attempt::NotProcessed(Refusal::Unauthorized, code),
         Class::Invalid => Attempt::NotProcessed(Refusal::BadRequest, code),
-        Class::Declined => Attempt::TurnedDown(error.decline()),
+        Class::Declined => Attempt::NotProcessed(Refusal::TurnedDown(error.decline().reason), code),
     };
     (class, attempt)
 }

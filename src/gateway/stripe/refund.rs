@@ -5,13 +5,13 @@ use super::{
     amount::to_stripe,
     errors::{Class, Error},
     objects::{List, Refund},
-    read, sort_error,
+    is_replay, read, sort_error,
 };
 use crate::{
-    domain::{Operation, Refusal},
+    domain::{Failure, Operation, Reason, Refusal},
     gateway::{
         Attempt, Finding, Unanswered,
-        wire::{exchange, exchange_listing},
+        wire::{Reply, exchange, exchange_listing},
     },
 };
 
@@ -41,14 +41,27 @@ impl Stripe {
                 Finding::Absent | Finding::Unknown => Attempt::maybe(None),
             },
             Ok(_) => Attempt::maybe(None),
-            Err(_) => match sort_error(refund, &reply) {
-                (Class::AlreadyRefunded, _) => {
-                    Attempt::refund_refused(self.look_up_refund(refund).await, Error::of(&reply).code())
-                }
-                // Stripe stored this under our key, so it is the one result that the refund has.
-                (_, Attempt::TurnedDown(failure)) if super::is_replay(&reply) => Attempt::Declined(failure),
-                (_, attempt) => attempt,
-            },
+            Err(_) => self.sort_refund_error(refund, &reply).await,
+        }
+    }
+
+    async fn sort_refund_error(&self, refund: &Operation, reply: &Reply) -> Attempt {
+        let attempt = match sort_error(refund, reply) {
+            (Class::AlreadyRefunded, _) => {
+                let found = self.look_up_refund(refund).await;
+                Attempt::after_balance_refusal(found, Error::of(reply).code())
+            }
+            (_, attempt) => attempt,
+        };
+        // A stored refusal is the answer to every copy of the request, so it ends all doubt.
+        match attempt {
+            Attempt::NotProcessed(Refusal::TurnedDown(reason), code) if is_replay(reply) => {
+                Attempt::Declined(Failure { reason, code })
+            }
+            Attempt::NotProcessed(Refusal::BadRequest, code) if is_replay(reply) => {
+                Attempt::Declined(Failure { reason: Reason::PgBadRequest, code })
+            }
+            attempt => attempt,
         }
     }
 

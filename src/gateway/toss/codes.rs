@@ -17,8 +17,10 @@ pub enum Class {
     AlreadyCharged,
     /// The balance is not what the cancel needs, perhaps because of that same cancel.
     BalanceChanged,
-    /// An earlier request is at work, and this answer is not stored under the key.
+    /// An earlier request is at work.
     Busy,
+    /// It looks like a refusal, and money may have moved all the same.
+    Maybe,
 }
 
 const TABLE: &[(Class, &[&str])] = &[
@@ -141,6 +143,17 @@ const TABLE: &[(Class, &[&str])] = &[
         ],
     ),
     (Class::Busy, &["FORBIDDEN_CONSECUTIVE_REQUEST", "IDEMPOTENT_REQUEST_PROCESSING"]),
+    (
+        Class::Maybe,
+        &[
+            "ALREADY_PROCESSING_REQUEST",
+            "ALREADY_REFUNDING_PAYMENT",
+            "CARD_PROCESSING_ERROR",
+            "DUPLICATED_REQUEST",
+            "PROVIDER_ERROR",
+            "UNAPPROVED_ORDER_ID",
+        ],
+    ),
 ];
 
 pub fn class_of(code: &str) -> Option<Class> {

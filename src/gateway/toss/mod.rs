@@ -26,7 +26,7 @@ use super::{
 use crate::{
     clock,
     domain::{
-        Failure, Kind, Operation, PaymentMethod, Prepared, Reach, Reason, Refusal, Time, kind_of_id,
+        Kind, Operation, PaymentMethod, Prepared, Reason, Refusal, Time, kind_of_id,
     },
     logging::story,
     store::{Cleared, Subject},
@@ -34,7 +34,7 @@ use crate::{
 
 /// A day short of the 15 for which Toss keeps an idempotency key.
 const KEY_MEMORY: Duration = Duration::from_secs(14 * 86_400);
-const CARD_MINIMUM: i64 = 100;
+const MINIMUM_WON: i64 = 100;
 
 pub struct Toss {
     pub wire: Wire,
@@ -55,6 +55,9 @@ impl Adapter for Toss {
         if charge.money.currency.code() != "KRW" {
             return Err("currency must be KRW for Toss".to_owned());
         }
+        if charge.money.amount < MINIMUM_WON {
+            return Err(format!("amount must be at least {MINIMUM_WON} won for Toss"));
+        }
         match Method::read(charge, method)? {
             Method::Widget { payment_key, order_id } => Ok(Checked {
                 claim: Some(payment_key.clone()),
@@ -65,9 +68,6 @@ impl Adapter for Toss {
                 "paymentMethod.billingKey needs a gateway with an API secret key (sk), and this one has a widget key (gsk)"
                     .to_owned(),
             ),
-            Method::Billing { .. } if charge.money.amount < CARD_MINIMUM => {
-                Err(format!("amount must be at least {CARD_MINIMUM} won for a card at Toss"))
-            }
             Method::Billing { .. } => Ok(Checked::default()),
         }
     }
@@ -143,10 +143,6 @@ impl Adapter for Toss {
     async fn lookup(&self, operation: &Operation) -> Result<Finding, Unanswered> {
         let payment = match (operation.kind, &operation.pg_ref) {
             (Kind::Refund, _) => self.payment(charge_key(operation)).await?,
-            // Its `paymentKey` was set free, and what Toss shows may be a later payment's doing.
-            (Kind::Charge, _) if gave_up_its_key(operation) => {
-                return Ok(Finding::Failed(Failure::not_charged(None)));
-            }
             (Kind::Charge, Some(payment_key)) => self.payment(payment_key).await?,
             (Kind::Charge, None) => {
                 let request = self.wire.get(&["v1", "payments", "orders", &operation.id]);
@@ -182,14 +178,13 @@ impl Adapter for Toss {
         let event: Value = serde_json::from_slice(body).unwrap_or_default();
         // A deposit's notice has no envelope.
         let data = event.get("data").unwrap_or(&event);
-        let charge = match data["orderId"].as_str().filter(|id| kind_of_id(id).is_some()) {
-            Some(id) => Some(Subject::Id(id.to_owned())),
-            None => data["paymentKey"].as_str().map(|key| Subject::Reference(key.to_owned())),
-        };
-        let cancels = data["cancels"].as_array().map_or(&[][..], Vec::as_slice);
-        let latest_cancel = cancels.last().unwrap_or(data);
-        let refund = latest_cancel["cancelReason"].as_str().and_then(refund_id_in);
-        Ok(charge.into_iter().chain(refund.map(|id| Subject::Id(id.to_owned()))).collect())
+        let latest_cancel = data["cancels"].as_array().and_then(|all| all.last());
+        let refund = latest_cancel.unwrap_or(data)["cancelReason"].as_str().and_then(refund_id_in);
+        // A billing charge goes under our own id, and has no `paymentKey` here until it is found.
+        let charge = data["orderId"].as_str().filter(|id| kind_of_id(id).is_some());
+        let ids = charge.into_iter().chain(refund).map(|id| Subject::Id(id.to_owned()));
+        let key = data["paymentKey"].as_str().map(|key| Subject::Reference(key.to_owned()));
+        Ok(ids.chain(key).collect())
     }
 }
 
@@ -232,25 +227,24 @@ impl Toss {
         story!(info, operation, status, code, trace_id, "Toss did not approve");
         // Whatever its code, an answer that is no 4xx does not say that nothing happened.
         let class = code.as_deref().and_then(class_of).filter(|_| reply.status.is_client_error());
-        let turned_down = |reason, code| Attempt::TurnedDown(Failure { reason, code });
-        match class {
-            Some(Class::Declined) => turned_down(Reason::CardDeclined, code),
-            Some(Class::Expired) => turned_down(Reason::NotCharged, code),
-            Some(Class::Closed) => turned_down(Reason::PgUnavailable, code),
-            Some(Class::Invalid) => Attempt::NotProcessed(Refusal::BadRequest, code),
-            Some(Class::Credentials) => Attempt::NotProcessed(Refusal::Unauthorized, code),
-            Some(Class::AlreadyCharged) => Attempt::Unclear(code),
+        let refusal = match class {
+            Some(Class::Declined) => Refusal::TurnedDown(Reason::CardDeclined),
+            Some(Class::Expired) => Refusal::TurnedDown(Reason::NotCharged),
+            Some(Class::Closed) => Refusal::TurnedDown(Reason::PgUnavailable),
+            Some(Class::Invalid) => Refusal::BadRequest,
+            Some(Class::Credentials) => Refusal::Unauthorized,
+            Some(Class::Busy) | None if status == 429 => Refusal::Unavailable,
+            Some(Class::Busy) => return Attempt::maybe(code),
             Some(Class::BalanceChanged) if operation.kind == Kind::Refund => {
-                Attempt::refund_refused(self.lookup(operation).await, code)
+                return Attempt::after_balance_refusal(self.lookup(operation).await, code);
             }
-            None if status == 429 => Attempt::NotProcessed(Refusal::Unavailable, code),
-            // Toss does not mark a replayed error, but the same one for a resend will be that.
-            None if code.is_some() && code == operation.gateway_code && operation.sending.reach == Reach::Maybe => {
-                Attempt::Unclear(code)
+            Some(Class::AlreadyCharged | Class::BalanceChanged) => return Attempt::unclear(code),
+            Some(Class::Maybe) | None if is_worth_repeating(operation, code.as_deref()) => {
+                return Attempt::maybe(code);
             }
-            Some(Class::Busy) if status == 429 => Attempt::NotProcessed(Refusal::Unavailable, code),
-            Some(Class::Busy | Class::BalanceChanged) | None => Attempt::maybe(code),
-        }
+            Some(Class::Maybe) | None => return Attempt::unclear(code),
+        };
+        Attempt::NotProcessed(refusal, code)
     }
 
     /// Toss gave us this key, so "no such payment" means the wrong merchant, and proves nothing.
@@ -274,9 +268,13 @@ impl Toss {
     }
 }
 
-fn gave_up_its_key(charge: &Operation) -> bool {
-    let never_arrived = charge.status.is_final() && charge.sending.reach == Reach::Never;
-    never_arrived && !charge.status.has_moved() && widget_order_id(charge).is_some()
+/// After an error that may have moved money. One with a code is Toss's own, and is probably stored
+/// under the idempotency key.
+fn is_worth_repeating(operation: &Operation, code: Option<&str>) -> bool {
+    // If it is not stored after all, a confirm is still held back by its `paymentKey` and a cancel
+    // by the balance that it expects. A billing charge would simply be made again.
+    let is_billing = operation.kind == Kind::Charge && widget_order_id(operation).is_none();
+    code.is_none() || !(is_billing || code == operation.gateway_code.as_deref())
 }
 
 fn charge_key(refund: &Operation) -> &str {

@@ -99,10 +99,13 @@ impl Payment {
                 aftermath: self.foreign_refunds(),
                 ..self.receipt(&self.payment_key, self.total_amount, &self.approved_at)
             }),
-            "ABORTED" if code.as_deref().and_then(class_of) != Some(Class::Expired) => {
-                Finding::Failed(Failure::declined(code))
-            }
-            "ABORTED" | "EXPIRED" | "CANCELED" => Finding::Failed(Failure::not_charged(code)),
+            "ABORTED" => Finding::Failed(match code.as_deref().and_then(class_of) {
+                Some(Class::Declined) | None => Failure::declined(code),
+                Some(_) => Failure::not_charged(code),
+            }),
+            "EXPIRED" => Finding::Failed(Failure::not_charged(code)),
+            // The account was closed before any deposit.
+            "CANCELED" if self.is_virtual_account() => Finding::Failed(Failure::not_charged(code)),
             "READY" | "IN_PROGRESS" => working_until(charge.created_at + EXPIRY_DUE),
             // The bank has taken a deposit back.
             "WAITING_FOR_DEPOSIT" if charge.status == Status::Paid => {
@@ -123,7 +126,6 @@ impl Payment {
             None => refund.pg_ref.as_ref() == Some(&cancel.transaction_key),
         };
         let ours: Vec<_> = self.cancels().filter(is_ours).collect();
-        let has = |status| ours.iter().any(|cancel| cancel.status() == status);
         let mut done = ours.iter().filter(|cancel| cancel.is_done());
         match done.next() {
             Some(first) => Finding::Moved(Receipt {
@@ -131,7 +133,7 @@ impl Payment {
                 ..self.receipt(&first.transaction_key, first.cancel_amount, &first.canceled_at)
             }),
             None if ours.is_empty() => Finding::Absent,
-            None if has("IN_PROGRESS") => Finding::Working,
+            None if ours.iter().any(|cancel| cancel.status() == "IN_PROGRESS") => Finding::Working,
             None if ours.iter().all(|cancel| cancel.status() == "ABORTED") => {
                 Finding::Failed(Failure::declined(Some("ABORTED".to_owned())))
             }
@@ -142,8 +144,7 @@ impl Payment {
     pub fn was_charged(&self) -> bool {
         match self.status.as_str() {
             "DONE" | "PARTIAL_CANCELED" => true,
-            // A virtual account that is closed before any deposit is `CANCELED` too.
-            "CANCELED" => self.approved_at.is_some() || !self.is_virtual_account(),
+            "CANCELED" => self.approved_at.is_some(),
             _ => false,
         }
     }
