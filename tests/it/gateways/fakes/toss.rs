@@ -1,0 +1,256 @@
+//! Toss Payments' Core API, as its documents and users' reports describe it.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
+
+use super::{Books, Entry, Response, answer, page, segments};
+use crate::support::{Answer, Call, Received, Value, json, unique};
+
+pub const TOSS_SECRET: &str = "test_sk_fakeTossSecret7d41";
+/// Holds what must be escaped in a URL.
+pub const BILLING_KEY: &str = "fakeBillingKey93c0/a+b?c#d%41=";
+const CUSTOMER_KEY: &str = "customer-17@shop";
+const KOREA: Offset = Offset::constant(9);
+
+#[derive(Default)]
+pub struct Toss {
+    payments: Vec<Value>,
+    transactions: Vec<Value>,
+    /// Toss may or may not keep a record of a declined billing charge.
+    pub forgets_declined_billing: bool,
+}
+
+pub fn toss_error(status: u16, code: &str) -> Response {
+    (status, json!({"code": code, "message": "요청을 처리할 수 없습니다."}))
+}
+
+fn korean(time: Timestamp) -> String {
+    format!("{}+09:00", KOREA.to_datetime(time).strftime("%Y-%m-%dT%H:%M:%S"))
+}
+
+impl Books for Toss {
+    const KIND: &str = "toss";
+    const SECRET: &str = TOSS_SECRET;
+
+    fn sort(request: &Received) -> Call {
+        let path = segments(request);
+        let path: Vec<_> = path.iter().map(String::as_str).collect();
+        match (request.method.as_str(), path.as_slice()) {
+            ("POST", ["payments", "confirm"] | ["billing", _]) => Call::Charge,
+            ("POST", ["payments", _, "cancel"]) => Call::Refund,
+            ("GET", ["payments", _] | ["payments", "orders", _]) => Call::Lookup,
+            ("GET", ["transactions"]) => Call::Transactions,
+            _ => Call::Stray,
+        }
+    }
+
+    /// A reissued key has more characters, and the old one still works.
+    fn turn_away(&self, request: &Received) -> Option<Response> {
+        let basic = request.header("authorization").and_then(|it| it.strip_prefix("Basic "));
+        let login = BASE64_STANDARD.decode(basic.unwrap_or_default()).unwrap();
+        if !(login.starts_with(TOSS_SECRET.as_bytes()) && login.ends_with(b":")) {
+            return Some(toss_error(401, "UNAUTHORIZED_KEY"));
+        }
+        let untyped = request.header("content-type") != Some("application/json");
+        (request.method == "POST" && untyped).then(|| toss_error(500, "COMMON_ERROR"))
+    }
+
+    fn scope(request: &Received, key: &str) -> String {
+        format!("{key} {:?} {}", request.header("authorization"), request.path)
+    }
+
+    /// The body is not compared, and nothing marks the answer as old.
+    fn replay(_: &Received, _: &Received, stored: Response) -> Answer {
+        answer(stored)
+    }
+
+    fn work(&mut self, call: Call, request: &Received, decline: Option<&str>) -> Response {
+        let (path, body) = (segments(request), &request.body);
+        let done = match (call, path[0].as_str()) {
+            (Call::Charge, "billing") => self.bill(&path[1], body, decline),
+            (Call::Charge, _) => self.confirm(body, decline),
+            (Call::Refund, _) => self.cancel(&path[1], body, decline),
+            (Call::Lookup, _) => {
+                let field = if path.len() == 3 { "orderId" } else { "paymentKey" };
+                let found = self.find(field, path.last().unwrap());
+                found.map(|at| self.payments[at].clone()).ok_or(toss_error(404, "NOT_FOUND_PAYMENT"))
+            }
+            (Call::Transactions, _) => Ok(self.list(request)),
+            _ => Err(toss_error(404, "NOT_FOUND")),
+        };
+        done.map_or_else(|error| error, |body| (200, body))
+    }
+
+    fn ledger(&self) -> Vec<Entry> {
+        let entry = |row: &Value| {
+            let amount = row["amount"].as_i64().unwrap();
+            let (field, sign) = if row["status"] == "DONE" { ("paymentKey", 1) } else { ("transactionKey", -1) };
+            Entry { pg_ref: row[field].as_str().unwrap().to_owned(), amount: sign * amount }
+        };
+        self.transactions.iter().map(entry).collect()
+    }
+}
+
+impl Toss {
+    pub fn billing_method() -> Value {
+        json!({"billingKey": BILLING_KEY, "customerKey": CUSTOMER_KEY})
+    }
+
+    /// A buyer goes through the widget. Returns the `paymentKey`.
+    pub fn authenticate(&mut self, order_id: &str, amount: i64) -> String {
+        let at = self.open("NORMAL", order_id, amount);
+        self.payments[at]["paymentKey"].as_str().unwrap().to_owned()
+    }
+
+    pub fn payment(&mut self, payment_key: &str) -> &mut Value {
+        let at = self.find("paymentKey", payment_key).unwrap();
+        &mut self.payments[at]
+    }
+
+    /// The time to confirm runs out.
+    pub fn expire(&mut self) {
+        for payment in self.payments.iter_mut().filter(|it| it["status"] == "IN_PROGRESS") {
+            payment["status"] = json!("EXPIRED");
+            payment["failure"] = toss_error(400, "EXPIRED_PAYMENT").1;
+        }
+    }
+
+    /// An approval that no request of the service is waiting for.
+    pub fn approve_at(&mut self, payment_key: &str, time: Timestamp) {
+        self.approve(self.find("paymentKey", payment_key).unwrap(), time);
+    }
+
+    pub fn cancel_in_console(&mut self, payment_key: &str, amount: i64) {
+        let body = json!({"cancelReason": "고객 요청", "cancelAmount": amount});
+        self.cancel(payment_key, &body, None).unwrap();
+    }
+
+    fn find(&self, field: &str, value: &str) -> Option<usize> {
+        self.payments.iter().rposition(|payment| payment[field] == value)
+    }
+
+    fn open(&mut self, kind: &str, order_id: &str, amount: i64) -> usize {
+        self.payments.push(json!({
+            "mId": "fakeshop", "version": "2022-11-16", "type": kind, "status": "IN_PROGRESS",
+            "paymentKey": unique("tgen"), "orderId": order_id, "currency": "KRW", "method": null,
+            "totalAmount": amount, "balanceAmount": amount, "secret": "ps_fakePaymentSecret",
+            "requestedAt": korean(Timestamp::now()), "approvedAt": null,
+            "cancels": null, "failure": null, "virtualAccount": null,
+        }));
+        self.payments.len() - 1
+    }
+
+    fn confirm(&mut self, body: &Value, decline: Option<&str>) -> Result<Value, Response> {
+        let found = self.find("paymentKey", body["paymentKey"].as_str().unwrap());
+        let found = found.filter(|at| self.payments[*at]["orderId"] == body["orderId"]);
+        let at = found.ok_or(toss_error(404, "NOT_FOUND_PAYMENT_SESSION"))?;
+        let payment = &mut self.payments[at];
+        match payment["status"].as_str().unwrap() {
+            _ if payment["totalAmount"] != body["amount"] => Err(toss_error(403, "FORBIDDEN_REQUEST")),
+            "IN_PROGRESS" if payment["virtualAccount"].is_object() => {
+                payment["status"] = json!("WAITING_FOR_DEPOSIT");
+                Ok(payment.clone())
+            }
+            "IN_PROGRESS" => self.ask_the_card(at, decline),
+            "EXPIRED" => Err(toss_error(400, "EXPIRED_PAYMENT")),
+            _ => Err(toss_error(400, "ALREADY_PROCESSED_PAYMENT")),
+        }
+    }
+
+    /// Toss may miss a repeated `orderId`, so this never checks: only the key stops a second charge.
+    fn bill(&mut self, key: &str, body: &Value, decline: Option<&str>) -> Result<Value, Response> {
+        let order_id = body["orderId"].as_str().unwrap();
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        if key != BILLING_KEY {
+            return Err(toss_error(404, "NOT_FOUND_BILLING"));
+        } else if body["customerKey"] != CUSTOMER_KEY {
+            return Err(toss_error(400, "NOT_MATCHES_CUSTOMER_KEY"));
+        } else if !(6..=64).contains(&order_id.len()) || !order_id.chars().all(allowed) {
+            return Err(toss_error(400, "INVALID_ORDER_ID"));
+        } else if !(1..=100).contains(&body["orderName"].as_str().unwrap().encode_utf16().count()) {
+            return Err(toss_error(400, "INVALID_ORDER_NAME"));
+        }
+        let at = self.open("BILLING", order_id, body["amount"].as_i64().unwrap());
+        let result = self.ask_the_card(at, decline);
+        if result.is_err() && self.forgets_declined_billing {
+            self.payments.remove(at);
+        }
+        result
+    }
+
+    fn ask_the_card(&mut self, at: usize, decline: Option<&str>) -> Result<Value, Response> {
+        let Some(code) = decline else {
+            self.approve(at, Timestamp::now());
+            return Ok(self.payments[at].clone());
+        };
+        let error = toss_error(403, code);
+        self.payments[at]["status"] = json!("ABORTED");
+        self.payments[at]["failure"] = error.1.clone();
+        Err(error)
+    }
+
+    fn approve(&mut self, at: usize, time: Timestamp) {
+        let payment = &mut self.payments[at];
+        payment["status"] = json!("DONE");
+        payment["failure"] = Value::Null;
+        payment["approvedAt"] = json!(korean(time));
+        let amount = payment["totalAmount"].as_i64().unwrap();
+        self.book(at, amount, time);
+    }
+
+    fn cancel(&mut self, key: &str, body: &Value, decline: Option<&str>) -> Result<Value, Response> {
+        let at = self.find("paymentKey", key).ok_or(toss_error(404, "NOT_FOUND_PAYMENT"))?;
+        let payment = &mut self.payments[at];
+        let balance = payment["balanceAmount"].as_i64().unwrap();
+        let amount = body["cancelAmount"].as_i64().unwrap_or(balance);
+        if let Some(code) = decline {
+            return Err(toss_error(403, code));
+        } else if payment["status"] == "CANCELED" {
+            return Err(toss_error(400, "ALREADY_CANCELED_PAYMENT"));
+        } else if payment["approvedAt"].is_null() {
+            return Err(toss_error(403, "NOT_CANCELABLE_PAYMENT"));
+        } else if body["refundableAmount"].as_i64().is_some_and(|expected| expected != balance) {
+            return Err(toss_error(400, "NOT_MATCHES_REFUNDABLE_AMOUNT"));
+        } else if amount > balance {
+            return Err(toss_error(403, "NOT_CANCELABLE_AMOUNT"));
+        }
+        let in_one_go = payment["totalAmount"] == amount;
+        payment["status"] = json!(if in_one_go { "CANCELED" } else { "PARTIAL_CANCELED" });
+        payment["balanceAmount"] = json!(balance - amount);
+        let now = Timestamp::now();
+        let cancel = json!({
+            "transactionKey": self.book(at, amount, now), "cancelStatus": "DONE",
+            "cancelAmount": amount, "cancelReason": body["cancelReason"],
+            "canceledAt": korean(now), "refundableAmount": balance - amount,
+        });
+        let payment = &mut self.payments[at];
+        let earlier = payment["cancels"].as_array().cloned().unwrap_or_default();
+        payment["cancels"] = earlier.into_iter().chain([cancel]).collect();
+        Ok(payment.clone())
+    }
+
+    fn book(&mut self, at: usize, amount: i64, time: Timestamp) -> String {
+        let (payment, key) = (&mut self.payments[at], unique("txrd"));
+        payment["lastTransactionKey"] = json!(key);
+        self.transactions.push(json!({
+            "transactionKey": key, "paymentKey": payment["paymentKey"], "orderId": payment["orderId"],
+            "status": payment["status"], "transactionAt": korean(time), "currency": "KRW", "amount": amount,
+        }));
+        key
+    }
+
+    fn list(&self, request: &Received) -> Value {
+        let time = |name| {
+            let local: DateTime = request.parameter(name).unwrap().parse().unwrap();
+            KOREA.to_timestamp(local).unwrap()
+        };
+        let range = time("startDate")..=time("endDate");
+        let mut rows = self.transactions.clone();
+        rows.retain(|row| range.contains(&row["transactionAt"].as_str().unwrap().parse::<Timestamp>().unwrap()));
+        // Nobody knows what a cancel's row holds here, so it holds nothing of use.
+        for row in rows.iter_mut().filter(|row| row["status"] != "DONE") {
+            row["amount"] = json!(-1);
+        }
+        page(rows, "transactionKey", request.parameter("startingAfter")).0.into()
+    }
+}
