@@ -1,0 +1,200 @@
+//! `POST /gateways/{name}/webhook`: a notice causes a lookup, and nothing else.
+
+use std::time::Instant;
+
+use futures_util::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    discrepancies,
+    fakes::{Fake, NOTICE_SECRET, Stripe, Toss, stripe_signature},
+    notify, paid,
+    peer::{Peer, stripe_notice},
+    pg_ref,
+};
+use crate::support::*;
+
+with_every_gateway!(
+    a_notice_settles_a_payment_without_the_usual_wait,
+    a_notice_is_not_believed,
+    a_flood_of_notices_causes_few_lookups,
+    a_notice_that_is_not_ours_is_taken_and_ignored,
+);
+on_both_databases!(
+    only_stripes_signature_of_the_raw_body_is_accepted,
+    without_a_webhook_secret_no_notice_from_stripe_is_accepted,
+    a_notice_that_was_accepted_survives_a_crash_and_failed_lookups,
+    a_late_charge_is_one_discrepancy_and_the_payment_stays_failed,
+);
+on_postgres!(a_notice_that_cannot_be_stored_is_refused_so_that_it_comes_again);
+
+/// Nothing but a notice causes a lookup.
+fn waiting_for_notices(peer: &Peer, db: Database) -> Setup {
+    peer.setup(db).without_retries().set("reconciler.stale_after", "1h")
+}
+
+async fn charged_without_an_answer(peer: &Peer, app: &TestApp) -> Reply {
+    peer.next(Call::Charge, [Act::ObeyThen(Answer::Reset)]);
+    let payment = app.pay(peer.order()).await;
+    assert_eq!(payment.outcome(), "200 UNKNOWN PG_ERROR");
+    payment
+}
+
+fn webhook(app: &TestApp, name: &str) -> reqwest::RequestBuilder {
+    app.anonymous("POST", &format!("/gateways/{name}/webhook"))
+}
+
+async fn a_notice_settles_a_payment_without_the_usual_wait(peer: Peer, db: Database) {
+    let app = waiting_for_notices(&peer, db).start().await;
+    let payment = charged_without_an_answer(&peer, &app).await;
+
+    notify(&app, peer.notice(&app, "main", payment.subject())).await;
+
+    assert_eq!(app.fetch(payment.id()).await.outcome(), "200 PAID");
+    assert_eq!(app.history(payment.id()).await.last().unwrap()["actor"], "notice");
+    assert_eq!((peer.count(Call::Lookup), peer.moved()), (1, vec![42_000]));
+}
+
+async fn a_notice_is_not_believed(peer: Peer, db: Database) {
+    let app = waiting_for_notices(&peer, db).set("reconciler.max_attempts", 1).start().await;
+    peer.next(Call::Charge, [Act::Only(Answer::Reset)]);
+    let payment = app.pay(peer.order()).await;
+
+    notify(&app, peer.notice(&app, "main", payment.subject())).await;
+
+    let expected = if peer.aborts() { "FAILED" } else { "UNKNOWN" };
+    assert_eq!(app.fetch(payment.id()).await["status"], expected);
+    assert!(peer.count(Call::Lookup) > 0 && peer.moved().is_empty());
+}
+
+async fn a_flood_of_notices_causes_few_lookups(peer: Peer, db: Database) {
+    let app = waiting_for_notices(&peer, db).start().await;
+    let payment = paid(&app, peer.order()).await;
+    let notice = || peer.notice(&app, "main", payment.subject());
+    let start = Instant::now();
+
+    for _ in 0..15 {
+        let replies = join_all((0..20).map(|_| Reply::to(notice()))).await;
+        assert!(replies.iter().all(|reply| reply.status == 200));
+    }
+    notify(&app, notice()).await;
+
+    // A payment rests for two seconds after each lookup.
+    let allowed = 1..=1 + start.elapsed().as_secs() as usize / 2;
+    assert!(allowed.contains(&peer.count(Call::Lookup)), "{}", peer.count(Call::Lookup));
+    assert!(discrepancies(&app.db).await.is_empty());
+}
+
+async fn a_notice_that_is_not_ours_is_taken_and_ignored(peer: Peer, db: Database) {
+    let setup = peer.configure(waiting_for_notices(&peer, db), "other");
+    let app = setup.set("payments.default_gateway", "main").without_reconciler().start().await;
+    let ours = paid(&app, peer.order()).await;
+    let stranger = |text: &str| json!({"paymentId": text, "orderId": text, "pgRef": text});
+    let mut notices = vec![peer.notice(&app, "other", ours.subject())];
+    for text in [&format!("pay_{}", "0".repeat(32)), "", "\0", "' OR 1=1 --", &"가".repeat(2_000)] {
+        notices.push(peer.notice(&app, "main", &stranger(text)));
+    }
+    match peer {
+        Peer::Stripe(_) => notices.extend([json!(null), json!({"object": "balance"})].map(|it| stripe_notice(&app, "main", &it))),
+        _ => notices.extend(["", "<html>", "[1]", r#"{"data": 7}"#].map(|it| webhook(&app, "main").body(it))),
+    }
+
+    for notice in notices {
+        assert_eq!(Reply::to(notice).await.status, 200);
+    }
+
+    assert_eq!(app.db.count("notices").await, 0);
+    let misaddressed = peer.notice(&app, "absent", ours.subject());
+    assert_eq!(Reply::to(misaddressed).await.outcome(), "404 NOT_FOUND");
+}
+
+async fn only_stripes_signature_of_the_raw_body_is_accepted(db: Database) {
+    let peer = Peer::stripe();
+    let app = peer.setup(db).without_reconciler().start().await;
+    let payment = paid(&app, peer.order()).await;
+    let body = json!({"data": {"object": {"id": pg_ref(&payment)}}}).to_string();
+    let send = |signature: &str| Reply::to(webhook(&app, "main").header("stripe-signature", signature).body(body.clone()));
+    let now = Timestamp::now();
+    let good = stripe_signature(NOTICE_SECRET, &body, now);
+
+    for bad in [
+        String::new(),
+        good.replace("v1=", "v0="),
+        stripe_signature("whsec_another", &body, now),
+        stripe_signature(NOTICE_SECRET, &format!("{body} "), now),
+        stripe_signature(NOTICE_SECRET, &body, now - SignedDuration::from_mins(6)),
+    ] {
+        let reply = send(&bad).await;
+        assert_eq!(reply.status, 400, "{bad}");
+        assert!(reply.detail().contains("Stripe-Signature"), "{}", reply.text);
+    }
+    assert_eq!(Reply::to(webhook(&app, "main").body(body.clone())).await.status, 400);
+    assert_eq!(app.db.count("notices").await, 0);
+
+    let during_rotation = good.replace(",v1=", &format!(",v1={},v1=", "0".repeat(64)));
+    assert_eq!(send(&during_rotation).await.status, 200);
+    assert_eq!(app.db.count("notices").await, 1);
+}
+
+async fn without_a_webhook_secret_no_notice_from_stripe_is_accepted(db: Database) {
+    let app = Peer::stripe().setup(db).unset("gateways.main.webhook_secret").start().await;
+    let signature = stripe_signature("", "{}", Timestamp::now());
+
+    let reply = Reply::to(webhook(&app, "main").header("stripe-signature", signature).body("{}")).await;
+
+    assert_eq!(reply.status, 400);
+    assert!(reply.detail().contains("webhook_secret"), "{}", reply.text);
+}
+
+async fn a_notice_that_was_accepted_survives_a_crash_and_failed_lookups(db: Database) {
+    let peer = Peer::toss_widget();
+    let app = waiting_for_notices(&peer, db).without_reconciler().start().await;
+    let payment = charged_without_an_answer(&peer, &app).await;
+    assert_eq!(Reply::to(peer.notice(&app, "main", payment.subject())).await.status, 200);
+    peer.next(Call::Lookup, [Answer::Status(503), Answer::Reset].map(Act::Only));
+    app.process.kill().await;
+
+    let app = app.setup().with_reconciler().start().await;
+
+    assert_eq!(app.settled(payment.id()).await.outcome(), "200 PAID");
+    assert_eq!((peer.count(Call::Lookup), peer.moved()), (3, vec![42_000]));
+}
+
+async fn a_late_charge_is_one_discrepancy_and_the_payment_stays_failed(db: Database) {
+    let (toss, stripe) = (Fake::<Toss>::start(), Fake::<Stripe>::start());
+    let peers = [("main", Peer::TossWidget(toss.clone())), ("stripe", Peer::Stripe(stripe.clone()))];
+    let setup = stripe.configure(peers[0].1.setup(db), "stripe");
+    let app = setup.set("payments.default_gateway", "main").start().await;
+    for (name, peer) in &peers {
+        peer.next(Call::Charge, [Act::Decline(peer.words().decline)]);
+        let payment = app.pay(peer.order().with("gateway", *name)).await;
+        match peer {
+            Peer::Stripe(_) => stripe.books(|stripe| stripe.succeed(pg_ref(&payment))),
+            _ => toss.books(|toss| toss.approve_at(pg_ref(&payment), Timestamp::now())),
+        }
+
+        for _ in 0..2 {
+            notify(&app, peer.notice(&app, name, payment.subject())).await;
+        }
+
+        assert_eq!((peer.count(Call::Lookup), peer.moved()), (2, vec![42_000]));
+        assert_eq!(app.fetch(payment.id()).await.outcome(), "200 FAILED CARD_DECLINED");
+    }
+    assert_eq!(discrepancies(&app.db).await, ["STATUS_DIFFERS"; 2]);
+}
+
+async fn a_notice_that_cannot_be_stored_is_refused_so_that_it_comes_again(db: Database) {
+    let (peer, proxy) = (Peer::stripe(), Proxy::before(&db));
+    let setup = waiting_for_notices(&peer, db).set("database.url", proxy.url());
+    let app = setup.set("database.timeout", "3s").start().await;
+    let payment = charged_without_an_answer(&peer, &app).await;
+    let notice = || peer.notice(&app, "main", payment.subject());
+
+    proxy.cut().await;
+    assert_eq!(Reply::to(notice()).await.outcome(), "503 STORE_UNAVAILABLE");
+    proxy.restore();
+    until("the notice to be taken", async || Reply::to(notice()).await.status == 200).await;
+
+    assert_eq!(app.settled(payment.id()).await.outcome(), "200 PAID");
+    assert_eq!(peer.moved(), [42_000]);
+}
