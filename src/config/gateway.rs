@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
 use super::section::{
@@ -37,6 +37,7 @@ pub enum GatewayKind {
     Stripe {
         secret: SecretString,
         webhook_secret: Option<SecretString>,
+        max_amount: i64,
     },
 }
 
@@ -111,19 +112,42 @@ fn read_kind(section: &mut Section) -> Result<(GatewayKind, Advice)> {
         ),
         "toss" => (
             GatewayKind::Toss {
-                secret: section.required("secret", secret())?,
+                secret: read_secret_key(
+                    section,
+                    &["test_ck_", "live_ck_", "test_gck_", "live_gck_"],
+                )?,
             },
             advice(Some("https://api.tosspayments.com"), 5, 70),
         ),
         "stripe" => (
             GatewayKind::Stripe {
-                secret: section.required("secret", secret())?,
+                secret: read_secret_key(section, &["pk_", "whsec_"])?,
                 webhook_secret: section.optional("webhook_secret", secret())?,
+                max_amount: read_max_amount(section)?,
             },
             advice(Some("https://api.stripe.com"), 5, 80),
         ),
         _ => return Err(section.fault("kind", &format!("must be {kinds}"))),
     })
+}
+
+/// A gateway's console shows its other keys right beside the secret one.
+fn read_secret_key(section: &mut Section, other_keys: &[&str]) -> Result<SecretString> {
+    let key = section.required("secret", secret())?;
+    match (other_keys.iter()).find(|prefix| key.expose_secret().starts_with(**prefix)) {
+        Some(prefix) => Err(section.fault(
+            "secret",
+            &format!("must be the secret API key, and one that starts with {prefix} is not"),
+        )),
+        None => Ok(key),
+    }
+}
+
+fn read_max_amount(section: &mut Section) -> Result<i64> {
+    let amount = form("a whole number above 0", |text| {
+        text.parse().ok().filter(|amount| *amount > 0)
+    });
+    section.or("max_amount", amount, 99_999_999)
 }
 
 fn read_base_url(section: &mut Section, advised: Option<&str>) -> Result<Url> {

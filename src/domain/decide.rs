@@ -141,7 +141,7 @@ impl Draft<'_> {
         if another_may_have_arrived {
             // The refusal proves nothing. A rejection will only come again, so it counts.
             return match refusal {
-                Refusal::BadRequest => self.count_attempt(),
+                Refusal::BadRequest | Refusal::TurnedDown(_) => self.count_attempt(),
                 Refusal::Unauthorized | Refusal::Unavailable | Refusal::CircuitOpen => {
                     self.look_again_or_give_up(None)
                 }
@@ -149,6 +149,7 @@ impl Draft<'_> {
         }
         (sending.reach, sending.first_sent_at) = (Reach::Never, None);
         match (refusal, self.next.refund.origin) {
+            (Refusal::TurnedDown(reason), _) => self.failed(reason),
             (Refusal::BadRequest, _) => self.failed(Reason::PgBadRequest),
             (Refusal::Unauthorized, None | Some(Origin::Api)) => {
                 self.failed(Reason::PgUnauthorized)
@@ -171,11 +172,16 @@ impl Draft<'_> {
         if let Some(pg_ref) = pg_ref {
             self.next.pg_ref = Some(storable(pg_ref));
         }
-        self.after_sending(match doubt {
-            Doubt::Timeout => Reason::Timeout,
-            Doubt::Error => Reason::PgError,
-            Doubt::Processing => Reason::Processing,
-        });
+        match doubt {
+            // A refund that is sent again and again to the same reply must reach an operator.
+            Doubt::Unclear if self.next.status != Status::Pending => {
+                self.stay_unknown(Some(Reason::PgError));
+                self.count_attempt();
+            }
+            Doubt::Error | Doubt::Unclear => self.after_sending(Reason::PgError),
+            Doubt::Timeout => self.after_sending(Reason::Timeout),
+            Doubt::Processing => self.after_sending(Reason::Processing),
+        }
     }
 
     fn after_sending(&mut self, reason: Reason) {

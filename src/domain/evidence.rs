@@ -88,6 +88,8 @@ impl Failure {
 /// Why an attempt was certainly not processed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
+    /// The bank or the gateway said no to this request, which is not a word on the operation.
+    TurnedDown(Reason),
     BadRequest,
     Unauthorized,
     /// No connection, or a rate limit.
@@ -102,6 +104,8 @@ pub enum Doubt {
     Timeout,
     /// A reset, a 5xx, or a reply that we do not understand.
     Error,
+    /// The same, and a repeat of the request would only get the same reply.
+    Unclear,
     /// Accepted, with the result to follow.
     Processing,
 }

@@ -6,7 +6,7 @@ use axum::http::HeaderMap;
 
 use crate::{
     domain::{
-        Doubt, Evidence, Failure, Kind, Money, Operation, PaymentMethod, Prepared, Receipt,
+        Doubt, Evidence, Failure, Kind, Money, Operation, PaymentMethod, Prepared, Reason, Receipt,
         Refusal, Time,
     },
     store::{Cleared, Subject},
@@ -106,6 +106,27 @@ impl Attempt {
     pub fn maybe(code: Option<String>) -> Attempt {
         Attempt::Doubtful(Doubt::Error, code)
     }
+
+    /// A "maybe" that no repeat of the request can clear up, such as an error stored under its key.
+    pub fn unclear(code: Option<String>) -> Attempt {
+        Attempt::Doubtful(Doubt::Unclear, code)
+    }
+
+    /// For a refund refused for its balance, which an earlier copy of it may have used up.
+    pub fn after_balance_refusal(
+        found: Result<Finding, Unanswered>,
+        code: Option<String>,
+    ) -> Attempt {
+        match found {
+            Ok(Finding::Moved(receipt)) => Attempt::Approved(receipt),
+            Ok(Finding::Failed(failure)) => Attempt::Declined(failure),
+            Ok(Finding::Working) => Attempt::Accepted { pg_ref: None },
+            Ok(Finding::Absent) => {
+                Attempt::NotProcessed(Refusal::TurnedDown(Reason::RefundDeclined), code)
+            }
+            Ok(Finding::Unknown) | Err(_) => Attempt::unclear(code),
+        }
+    }
 }
 
 /// The gateway's answer to a lookup or an abort.
@@ -137,6 +158,12 @@ impl From<Finding> for Evidence {
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct Unanswered(pub String);
+
+impl Unanswered {
+    pub fn other_ids() -> Unanswered {
+        Unanswered("the answer is about something else".to_owned())
+    }
+}
 
 /// Why a notice was refused, for the reply.
 #[derive(Debug, PartialEq)]

@@ -66,7 +66,8 @@ impl<'a> Call<'a> {
         Ok(Permission {
             sender: self.sender,
             send_until: self.send_until,
-            deduplicated: adapter.deduplicates(operation, self.send_until),
+            // If another sender gets in first, we have not seen what it sent, or when.
+            deduplicated: !is_first && adapter.deduplicates(operation, self.send_until),
             prepared: match is_first && adapter.prepares(operation.kind) {
                 true => self.prepare(operation, method).await?,
                 false => Prepared::default(),
@@ -194,14 +195,19 @@ impl<'a> Call<'a> {
                             "the gateway refused our credentials"
                         );
                     }
-                    Refusal::BadRequest => {}
+                    Refusal::BadRequest | Refusal::TurnedDown(_) => {}
                 }
-                (self.refusal, self.code) = (refusal, code);
+                self.refusal = refusal;
+                // The code that caused a doubt tells more than that of a later refusal.
+                if self.doubt.is_none() || self.code.is_none() {
+                    self.code = code;
+                }
                 refusal == Refusal::Unavailable
             }
             Attempt::Doubtful(doubt, code) => {
                 permit.failed();
-                (self.doubt, self.code) = (Some(doubt), code);
+                let of_earlier_doubt = self.doubt.and(self.code.take());
+                (self.doubt, self.code) = (Some(doubt), code.or(of_earlier_doubt));
                 // After a timeout the gateway is probably still at work, and the caller has waited.
                 doubt == Doubt::Error
                     && self
@@ -258,13 +264,13 @@ impl<'a> Call<'a> {
 fn result_label(attempt: &Attempt) -> &'static str {
     match attempt {
         Attempt::Approved(_) => "approved",
-        Attempt::Declined(_) => "declined",
+        Attempt::Declined(_) | Attempt::NotProcessed(Refusal::TurnedDown(_), _) => "declined",
         Attempt::Accepted { .. } => "accepted",
         Attempt::NeedsOperator(_) => "needs_operator",
         Attempt::NotProcessed(Refusal::BadRequest, _) => "rejected",
         Attempt::NotProcessed(Refusal::Unauthorized, _) => "unauthorized",
         Attempt::NotProcessed(Refusal::Unavailable | Refusal::CircuitOpen, _) => "unavailable",
         Attempt::Doubtful(Doubt::Timeout, _) => "timeout",
-        Attempt::Doubtful(Doubt::Error | Doubt::Processing, _) => "error",
+        Attempt::Doubtful(Doubt::Error | Doubt::Unclear | Doubt::Processing, _) => "error",
     }
 }

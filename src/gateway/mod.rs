@@ -4,6 +4,8 @@ mod adapter;
 mod call;
 mod generic;
 mod resilient;
+mod stripe;
+mod toss;
 mod wire;
 
 use std::sync::Arc;
@@ -67,8 +69,20 @@ fn adapter(settings: &GatewaySettings) -> Result<Box<dyn Adapter>> {
             deduplicates: *deduplicates,
             supports_abort: *supports_abort,
         }),
-        GatewayKind::Toss { .. } | GatewayKind::Stripe { .. } => {
-            anyhow::bail!("this kind of gateway is not supported yet")
-        }
+        GatewayKind::Toss { secret } => Box::new(toss::Toss {
+            wire,
+            secret: secret.clone(),
+        }),
+        GatewayKind::Stripe {
+            secret,
+            webhook_secret,
+            max_amount,
+        } => Box::new(stripe::Stripe {
+            wire,
+            secret: secret.clone(),
+            webhook_secret: webhook_secret.clone(),
+            max_amount: *max_amount,
+            closing_timeout: settings.timeout / 8,
+        }),
     })
 }

@@ -23,7 +23,7 @@ pub struct Wire {
 
 pub struct Reply {
     pub status: StatusCode,
-    pub headers: HeaderMap,
+    headers: HeaderMap,
     body: Vec<u8>,
 }
 
@@ -93,6 +93,18 @@ impl Reply {
     /// The parser's error is dropped, because it can quote the body.
     pub fn json<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_slice(&self.body).ok()
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// As `unusable`, naming the gateway's error code if it gave one.
+    pub fn refusal(&self, code: Option<&str>) -> Unanswered {
+        match code {
+            Some(code) => Unanswered(format!("{code:.100}, with status {}", self.status)),
+            None => self.unusable(),
+        }
     }
 
     pub fn unusable(&self) -> Unanswered {

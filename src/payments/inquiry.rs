@@ -65,7 +65,10 @@ impl Payments {
         let being_sent = row.status == Status::Pending
             && (row.sending.send_until).is_none_or(|until| clock::now() < until);
         let may_abort = !being_sent && !row.status.is_final();
-        let finding = self.ask_its_gateway(&row, may_abort).await;
+        let mut finding = self.ask_its_gateway(&row, may_abort).await;
+        if matches!(finding, Ok(Finding::Moved(_))) && self.has_passed_on_its_method(&row).await? {
+            finding = Ok(Finding::Unknown);
+        }
         let operation = match &finding {
             Ok(proof @ (Finding::Moved(_) | Finding::Failed(_))) => {
                 self.weigh(&row, &proof.clone().into(), actor).await?
@@ -73,6 +76,18 @@ impl Payments {
             Ok(Finding::Absent | Finding::Unknown | Finding::Working) | Err(_) => row,
         };
         Ok(Inquiry { operation, finding })
+    }
+
+    /// A payment that fails gives up its single-use method. If another has taken that since, what
+    /// the gateway shows under it is the other's charge. Ask this after the gateway, since the other
+    /// is committed before it is sent.
+    async fn has_passed_on_its_method(&self, row: &Operation) -> Result<bool, StoreError> {
+        match (&row.charge.method_claim, row.status) {
+            (Some(claim), Status::Failed) => {
+                Ok(self.store.holder_of_method(claim).await?.is_some())
+            }
+            _ => Ok(false),
+        }
     }
 
     pub(super) async fn ask_its_gateway(

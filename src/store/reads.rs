@@ -54,7 +54,7 @@ impl Store {
             .await
     }
 
-    pub(super) async fn holder_of_method(&self, claim: &str) -> Result<Option<Operation>> {
+    pub async fn holder_of_method(&self, claim: &str) -> Result<Option<Operation>> {
         let condition = "method_claim = $1 AND status <> 'FAILED'";
         self.one_where(condition, [claim.into()]).await
     }

@@ -32,7 +32,9 @@ fn rescale(amount: i64, from_decimals: u32, to_decimals: u32) -> Option<i64> {
 /// The error is for the caller.
 pub fn to_stripe(Money { amount, currency }: Money) -> Result<i64, String> {
     let Some(theirs) = stripe_decimals(currency) else {
-        return Err(format!("currency {currency} is not offered through Stripe, whose unit for it is in doubt"));
+        return Err(format!(
+            "currency {currency} is not offered through Stripe, whose unit for it is in doubt"
+        ));
     };
     let ours = currency.decimals();
     rescale(amount, ours, theirs).ok_or_else(|| match ours.checked_sub(theirs) {
@@ -70,8 +72,11 @@ mod tests {
 
     fn every_currency() -> Vec<Currency> {
         let letters = || b'A'..=b'Z';
-        let codes = letters().flat_map(|a| letters().flat_map(move |b| letters().map(move |c| [a, b, c])));
-        codes.filter_map(|code| Currency::parse(str::from_utf8(&code).unwrap())).collect()
+        let codes =
+            letters().flat_map(|a| letters().flat_map(move |b| letters().map(move |c| [a, b, c])));
+        codes
+            .filter_map(|code| Currency::parse(str::from_utf8(&code).unwrap()))
+            .collect()
     }
 
     /// Half are currencies where the two units differ, and half of the amounts are round.

@@ -38,28 +38,54 @@ impl Method {
         };
         let id = given.id.trim();
         if !is_id(&id) || id.strip_prefix("pm_").is_none_or(str::is_empty) {
-            return Err("paymentMethod.id must be the id of a Stripe payment method, pm_...".to_owned());
+            return Err(
+                "paymentMethod.id must be the id of a Stripe payment method, pm_...".to_owned(),
+            );
         }
-        let customer = given.customer.as_deref().map(str::trim).filter(|id| !id.is_empty());
+        let customer = given
+            .customer
+            .as_deref()
+            .map(str::trim)
+            .filter(|id| !id.is_empty());
         if !customer.iter().all(is_id) {
-            return Err("paymentMethod.customer must be the id of a Stripe customer, cus_...".to_owned());
+            return Err(
+                "paymentMethod.customer must be the id of a Stripe customer, cus_...".to_owned(),
+            );
         }
-        Ok(Method { id: id.to_owned(), customer: customer.map(str::to_owned), ..given })
+        Ok(Method {
+            id: id.to_owned(),
+            customer: customer.map(str::to_owned),
+            ..given
+        })
     }
 }
 
 impl Stripe {
-    pub(super) async fn create(&self, charge: &Operation, method: &PaymentMethod) -> Result<Prepared, Attempt> {
+    pub(super) async fn create(
+        &self,
+        charge: &Operation,
+        method: &PaymentMethod,
+    ) -> Result<Prepared, Attempt> {
         let (Ok(method), Ok(amount)) = (Method::read(method), to_stripe(charge.money)) else {
             return Err(Attempt::NotProcessed(Refusal::BadRequest, None));
         };
-        let (amount, currency) = (amount.to_string(), charge.money.currency.code().to_lowercase());
+        let (amount, currency) = (
+            amount.to_string(),
+            charge.money.currency.code().to_lowercase(),
+        );
         let form = [
             ("amount", Some(amount.as_str())),
             ("currency", Some(&currency)),
             ("payment_method", Some(&method.id)),
             ("customer", method.customer.as_deref()),
-            ("description", charge.charge.description.as_deref().filter(|text| !text.is_empty())),
+            (
+                "description",
+                charge
+                    .charge
+                    .description
+                    .as_deref()
+                    .filter(|text| !text.is_empty()),
+            ),
             ("capture_method", Some("automatic")),
             // Otherwise confirming needs a page to return the buyer to.
             ("automatic_payment_methods[enabled]", Some("true")),
@@ -72,7 +98,10 @@ impl Stripe {
         let reply = reply.map_err(|error| error.into_attempt(charge))?;
         match read::<Intent>(&reply) {
             Ok(intent) if intent.is_for(charge) && intent.receipt().matches(charge.money) => {
-                Ok(Prepared { pg_ref: Some(intent.id), memo: None })
+                Ok(Prepared {
+                    pg_ref: Some(intent.id),
+                    memo: None,
+                })
             }
             Ok(_) => Err(Attempt::maybe(None)),
             Err(_) => Err(match sort_error(charge, &reply) {
@@ -94,7 +123,10 @@ impl Stripe {
             ("off_session", method.off_session.then_some("true")),
             (EXPAND[0].0, Some(EXPAND[0].1)),
         ];
-        let request = self.post(&["payment_intents", id, "confirm"], &format!("{}:confirm", charge.id));
+        let request = self.post(
+            &["payment_intents", id, "confirm"],
+            &format!("{}:confirm", charge.id),
+        );
         let reply = match exchange(request.form(&form)).await {
             Ok(reply) => reply,
             Err(error) => return error.into_attempt(charge),
@@ -114,14 +146,22 @@ impl Stripe {
                 (Class::Invalid, _) if !Error::of(&reply).is_coded() => {
                     let code = Error::of(&reply).code();
                     let reason = Reason::PgBadRequest;
-                    (Failure { reason, code: code.clone() }, Attempt::unclear(code))
+                    (
+                        Failure {
+                            reason,
+                            code: code.clone(),
+                        },
+                        Attempt::unclear(code),
+                    )
                 }
                 (_, attempt) => return attempt,
             },
         };
         // An unpaid intent can be confirmed again, so it is closed. That also proves the failure
         // whatever earlier attempts did. The buyer is waiting, so it gets little time.
-        let request = self.cancel_request(charge, id).timeout(self.closing_timeout);
+        let request = self
+            .cancel_request(charge, id)
+            .timeout(self.closing_timeout);
         let Ok(reply) = exchange(request).await else {
             return unless_closed;
         };
@@ -139,7 +179,11 @@ impl Stripe {
         let Some(id) = &charge.pg_ref else {
             // Only an intent whose id was committed is ever confirmed.
             let failed = Finding::Failed(Failure::not_charged(None));
-            return Ok(if charge.status.is_final() { failed } else { Finding::Unknown });
+            return Ok(if charge.status.is_final() {
+                failed
+            } else {
+                Finding::Unknown
+            });
         };
         let intent = self.intent(charge, id).await?;
         let mut finding = intent.finding();
@@ -148,7 +192,9 @@ impl Stripe {
             && refunded.map_or(charge.status.is_final(), |amount| amount > 0)
         {
             let refunds = self.refunds_of(id).await?;
-            receipt.aftermath.extend(refunds.iter().filter_map(|refund| refund.as_foreign()));
+            receipt
+                .aftermath
+                .extend(refunds.iter().filter_map(|refund| refund.as_foreign()));
         }
         Ok(finding)
     }
@@ -157,7 +203,9 @@ impl Stripe {
         let Some(id) = &charge.pg_ref else {
             return Ok(Finding::Unknown);
         };
-        if charge.gateway_code.as_deref() == Some(API_ERROR) && charge.schedule.rounds < ROUNDS_AFTER_API_ERROR {
+        if charge.gateway_code.as_deref() == Some(API_ERROR)
+            && charge.schedule.rounds < ROUNDS_AFTER_API_ERROR
+        {
             return Ok(Finding::Working);
         }
         let before = self.intent(charge, id).await?;

@@ -39,7 +39,10 @@ impl Error {
         struct Body {
             error: Error,
         }
-        reply.json::<Body>().map(|body| body.error).unwrap_or_default()
+        reply
+            .json::<Body>()
+            .map(|body| body.error)
+            .unwrap_or_default()
     }
 
     /// The first row that fits counts.
@@ -49,7 +52,15 @@ impl Error {
             (_, _, Some("idempotency_key_in_use")) => Class::Maybe,
             (_, Some("idempotency_error"), _) => Class::Unclear,
             (_, _, Some("charge_already_refunded")) => Class::AlreadyRefunded,
-            (_, _, Some("payment_intent_unexpected_state" | "charge_already_captured" | "approval_required")) => Class::Unclear,
+            (
+                _,
+                _,
+                Some(
+                    "payment_intent_unexpected_state"
+                    | "charge_already_captured"
+                    | "approval_required",
+                ),
+            ) => Class::Unclear,
             (429, _, _) | (_, _, Some("rate_limit")) => Class::RateLimited,
             (401 | 403, _, _) => Class::Credentials,
             (_, _, Some(code)) if CREDENTIALS.contains(&code) => Class::Credentials,
@@ -72,7 +83,11 @@ impl Error {
         match self.r#type.as_deref() {
             Some(API_ERROR) => Some(API_ERROR.to_owned()),
             _ if self.needs_authentication() => self.code.clone().or(self.decline_code.clone()),
-            _ => self.decline_code.clone().or(self.code.clone()).or(self.r#type.clone()),
+            _ => self
+                .decline_code
+                .clone()
+                .or(self.code.clone())
+                .or(self.r#type.clone()),
         }
     }
 
@@ -82,15 +97,26 @@ impl Error {
         } else {
             Reason::CardDeclined
         };
-        Failure { reason, code: self.code() }
+        Failure {
+            reason,
+            code: self.code(),
+        }
     }
 
     fn needs_authentication(&self) -> bool {
-        [&self.code, &self.decline_code].into_iter().flatten().any(|code| code == "authentication_required")
+        [&self.code, &self.decline_code]
+            .into_iter()
+            .flatten()
+            .any(|code| code == "authentication_required")
     }
 }
 
-const CREDENTIALS: &[&str] = &["api_key_expired", "livemode_mismatch", "secret_key_required", "testmode_charges_only"];
+const CREDENTIALS: &[&str] = &[
+    "api_key_expired",
+    "livemode_mismatch",
+    "secret_key_required",
+    "testmode_charges_only",
+];
 
 const CHARGE_DECLINES: &[&str] = &[
     "authentication_required",
@@ -104,7 +130,12 @@ const CHARGE_DECLINES: &[&str] = &[
     "processing_error",
 ];
 
-const REFUND_DECLINES: &[&str] = &["balance_insufficient", "charge_disputed", "charge_not_refundable", "refund_disputed_payment"];
+const REFUND_DECLINES: &[&str] = &[
+    "balance_insufficient",
+    "charge_disputed",
+    "charge_not_refundable",
+    "refund_disputed_payment",
+];
 
 #[cfg(test)]
 mod tests {
@@ -120,13 +151,28 @@ mod tests {
             (403, "", "", Class::Maybe),
             (429, "", "", Class::Maybe),
             (302, REQUEST, "", Class::Maybe),
-            (409, "idempotency_error", "idempotency_key_in_use", Class::Maybe),
+            (
+                409,
+                "idempotency_error",
+                "idempotency_key_in_use",
+                Class::Maybe,
+            ),
             (402, REQUEST, "new_to_us", Class::Maybe),
             (400, "idempotency_error", "", Class::Unclear),
-            (400, REQUEST, "payment_intent_unexpected_state", Class::Unclear),
+            (
+                400,
+                REQUEST,
+                "payment_intent_unexpected_state",
+                Class::Unclear,
+            ),
             (403, REQUEST, "approval_required", Class::Unclear),
             (404, REQUEST, "resource_missing", Class::Unclear),
-            (400, REQUEST, "charge_already_refunded", Class::AlreadyRefunded),
+            (
+                400,
+                REQUEST,
+                "charge_already_refunded",
+                Class::AlreadyRefunded,
+            ),
             (429, REQUEST, "lock_timeout", Class::RateLimited),
             (400, REQUEST, "rate_limit", Class::RateLimited),
             (401, REQUEST, "", Class::Credentials),
@@ -137,7 +183,11 @@ mod tests {
             (400, REQUEST, "amount_too_small", Class::Invalid),
         ] {
             let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
-            let error = Error { r#type: given(kind), code: given(code), decline_code: None };
+            let error = Error {
+                r#type: given(kind),
+                code: given(code),
+                decline_code: None,
+            };
             assert_eq!(error.class(status), class, "{status} {kind} {code}");
         }
     }

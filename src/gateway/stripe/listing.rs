@@ -16,7 +16,14 @@ use crate::{
 
 /// Movements of the merchant's own balance, in which no buyer has a part.
 const HOUSEKEEPING: &[&str] = &[
-    "adjustment", "payout", "payout_cancel", "payout_failure", "stripe_fee", "stripe_fx_fee", "tax_fee", "topup",
+    "adjustment",
+    "payout",
+    "payout_cancel",
+    "payout_failure",
+    "stripe_fee",
+    "stripe_fx_fee",
+    "tax_fee",
+    "topup",
     // Undoes the line of a bank debit that failed, which was never counted as a charge.
     "payment_failure_refund",
 ];
@@ -52,18 +59,34 @@ pub async fn page(
     let next_second = |time: Time| time.0.saturating_add(999).div_euclid(1000);
     let request = stripe
         .get(&["balance_transactions"])
-        .query(&[("created[gte]", next_second(from)), ("created[lt]", next_second(to)), ("limit", 100)])
-        .query(&[("expand[0]", Some("data.source")), ("starting_after", cursor)]);
+        .query(&[
+            ("created[gte]", next_second(from)),
+            ("created[lt]", next_second(to)),
+            ("limit", 100),
+        ])
+        .query(&[
+            ("expand[0]", Some("data.source")),
+            ("starting_after", cursor),
+        ]);
     let list = read::<List<Line>>(&exchange_listing(request).await?)?;
     let last = list.data.last().map(|line| line.id.clone());
     if list.has_more && (last.is_none() || last.as_deref() == cursor) {
-        return Err(Unanswered("the list promises more and does not go on".to_owned()));
+        return Err(Unanswered(
+            "the list promises more and does not go on".to_owned(),
+        ));
     }
     let mut items = Vec::new();
-    for line in list.data.iter().filter(|line| (from..to).contains(&time(line.created))) {
+    for line in list
+        .data
+        .iter()
+        .filter(|line| (from..to).contains(&time(line.created)))
+    {
         items.extend(line.transaction()?);
     }
-    Ok(TransactionPage { items, next_cursor: last.filter(|_| list.has_more) })
+    Ok(TransactionPage {
+        items,
+        next_cursor: last.filter(|_| list.has_more),
+    })
 }
 
 impl Line {
@@ -78,31 +101,51 @@ impl Line {
             ("adjustment", Some("refund")) if self.amount > 0 => Movement::RefundReversal,
             (_, Some("dispute")) if self.amount < 0 => {
                 let charge = source.and_then(|dispute| dispute.charge.as_ref());
-                let id = charge.map(Link::id).or(source.map(|dispute| dispute.id.as_str()));
-                Movement::Dispute { reference: id.ok_or_else(unreadable)?.to_owned() }
+                let id = charge
+                    .map(Link::id)
+                    .or(source.map(|dispute| dispute.id.as_str()));
+                Movement::Dispute {
+                    reference: id.ok_or_else(unreadable)?.to_owned(),
+                }
             }
             (kind, _) => {
                 if !HOUSEKEEPING.contains(&kind) {
-                    tracing::warn!(id = self.id, kind, "a balance transaction of a type that is not checked");
+                    tracing::warn!(
+                        id = self.id,
+                        kind,
+                        "a balance transaction of a type that is not checked"
+                    );
                 }
                 return Ok(None);
             }
         };
         let source = source.ok_or_else(unreadable)?;
-        let intent = source.payment_intent.as_ref().map_or(source.id.as_str(), Link::id);
+        let intent = source
+            .payment_intent
+            .as_ref()
+            .map_or(source.id.as_str(), Link::id);
         // A line is written while a bank debit or a refund is pending, and stays if that fails.
         let (kind, pg_ref) = match (&movement, source.status.as_deref()) {
-            (Movement::Charge | Movement::Refund, Some("pending" | "requires_action" | "failed" | "canceled")) => {
+            (
+                Movement::Charge | Movement::Refund,
+                Some("pending" | "requires_action" | "failed" | "canceled"),
+            ) => {
                 return Ok(None);
             }
             (Movement::Charge | Movement::Dispute { .. }, _) => (Kind::Charge, intent),
             (Movement::Refund | Movement::RefundReversal, _) => (Kind::Refund, source.id.as_str()),
         };
         let stated = source.amount.zip(source.currency.as_deref());
-        let (amount, currency) = stated.map(|(amount, code)| from_stripe(amount, code)).ok_or_else(unreadable)?;
+        let (amount, currency) = stated
+            .map(|(amount, code)| from_stripe(amount, code))
+            .ok_or_else(unreadable)?;
         Ok(Some(Transaction {
             movement,
-            our_id: source.metadata.as_ref().and_then(|it| it.our_id(kind)).map(str::to_owned),
+            our_id: source
+                .metadata
+                .as_ref()
+                .and_then(|it| it.our_id(kind))
+                .map(str::to_owned),
             pg_ref: pg_ref.to_owned(),
             amount,
             currency,

@@ -60,7 +60,9 @@ impl Adapter for Stripe {
         Method::read(method)?;
         if to_stripe(charge.money)? > self.max_amount {
             let most = self.max_amount;
-            return Err(format!("amount is over this gateway's max_amount, {most} in Stripe's unit"));
+            return Err(format!(
+                "amount is over this gateway's max_amount, {most} in Stripe's unit"
+            ));
         }
         Ok(Checked::default())
     }
@@ -73,7 +75,11 @@ impl Adapter for Stripe {
         kind == Kind::Charge
     }
 
-    async fn prepare(&self, charge: &Operation, method: &PaymentMethod) -> Result<Prepared, Attempt> {
+    async fn prepare(
+        &self,
+        charge: &Operation,
+        method: &PaymentMethod,
+    ) -> Result<Prepared, Attempt> {
         self.create(charge, method).await
     }
 
@@ -110,11 +116,25 @@ impl Adapter for Stripe {
         listing::page(self, from, to, cursor).await
     }
 
-    fn notice(&self, headers: &HeaderMap, body: &[u8], now: Time) -> Result<Vec<Subject>, BadSignature> {
+    fn notice(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        now: Time,
+    ) -> Result<Vec<Subject>, BadSignature> {
         let secret = self.webhook_secret.as_ref();
-        let secret = secret.ok_or(BadSignature("this gateway has no webhook_secret to check it with"))?;
-        let header = headers.get("stripe-signature").and_then(|value| value.to_str().ok());
-        notice::verify(secret.expose_secret(), header.unwrap_or_default(), body, now)?;
+        let secret = secret.ok_or(BadSignature(
+            "this gateway has no webhook_secret to check it with",
+        ))?;
+        let header = headers
+            .get("stripe-signature")
+            .and_then(|value| value.to_str().ok());
+        notice::verify(
+            secret.expose_secret(),
+            header.unwrap_or_default(),
+            body,
+            now,
+        )?;
         Ok(notice::subjects(body))
     }
 }
@@ -125,11 +145,14 @@ impl Stripe {
     }
 
     fn post(&self, path: &[&str], key: &str) -> RequestBuilder {
-        self.signed(self.wire.post(&[&["v1"], path].concat())).header("Idempotency-Key", key)
+        self.signed(self.wire.post(&[&["v1"], path].concat()))
+            .header("Idempotency-Key", key)
     }
 
     fn signed(&self, request: RequestBuilder) -> RequestBuilder {
-        request.bearer_auth(self.secret.expose_secret()).header("Stripe-Version", API_VERSION)
+        request
+            .bearer_auth(self.secret.expose_secret())
+            .header("Stripe-Version", API_VERSION)
     }
 }
 
@@ -146,8 +169,19 @@ fn is_replay(reply: &Reply) -> bool {
 /// What a reply that is not the object asked for says about one attempt.
 fn sort_error(operation: &Operation, reply: &Reply) -> (Class, Attempt) {
     let (status, error) = (reply.status.as_u16(), Error::of(reply));
-    let (class, code, request_id) = (error.class(status), error.code(), reply.header("request-id"));
-    story!(info, operation, status, code, request_id, "Stripe did not approve");
+    let (class, code, request_id) = (
+        error.class(status),
+        error.code(),
+        reply.header("request-id"),
+    );
+    story!(
+        info,
+        operation,
+        status,
+        code,
+        request_id,
+        "Stripe did not approve"
+    );
     let is_stored = is_replay(reply) || reply.header("stripe-should-retry") == Some("false");
     let attempt = match class {
         Class::Maybe if !is_stored => Attempt::maybe(code),

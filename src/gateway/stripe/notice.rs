@@ -16,21 +16,31 @@ const TOLERANCE_SECONDS: u64 = 300;
 /// While a secret is being replaced the header has a `v1` for each, and one match is enough.
 pub fn verify(secret: &str, header: &str, body: &[u8], now: Time) -> Result<(), BadSignature> {
     let values = |name| {
-        let items = header.split(',').filter_map(|item| item.trim().split_once('='));
-        items.filter(move |(key, _)| *key == name).map(|(_, value)| value)
+        let items = header
+            .split(',')
+            .filter_map(|item| item.trim().split_once('='));
+        items
+            .filter(move |(key, _)| *key == name)
+            .map(|(_, value)| value)
     };
     let stamp = values("t").next().unwrap_or_default();
     let Ok(signed_at) = stamp.parse::<i64>() else {
-        return Err(BadSignature("Stripe-Signature is missing, or has no timestamp"));
+        return Err(BadSignature(
+            "Stripe-Signature is missing, or has no timestamp",
+        ));
     };
     let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("HMAC takes any key");
     let mac = mac.chain_update(stamp).chain_update(".").chain_update(body);
     let mut signatures = values("v1").filter_map(|text| hex::decode(text).ok());
     if !signatures.any(|signature| mac.clone().verify_slice(&signature).is_ok()) {
-        return Err(BadSignature("Stripe-Signature does not match the body and webhook_secret"));
+        return Err(BadSignature(
+            "Stripe-Signature does not match the body and webhook_secret",
+        ));
     }
     if signed_at.abs_diff(now.0 / 1000) > TOLERANCE_SECONDS {
-        return Err(BadSignature("Stripe-Signature is more than five minutes from our clock"));
+        return Err(BadSignature(
+            "Stripe-Signature is more than five minutes from our clock",
+        ));
     }
     Ok(())
 }
@@ -54,7 +64,10 @@ struct Object {
 }
 
 pub fn subjects(body: &[u8]) -> Vec<Subject> {
-    let Ok(Event { data: Data { object } }) = serde_json::from_slice(body) else {
+    let Ok(Event {
+        data: Data { object },
+    }) = serde_json::from_slice(body)
+    else {
         return Vec::new();
     };
     let metadata = object.metadata.unwrap_or_default();
@@ -62,7 +75,12 @@ pub fn subjects(body: &[u8]) -> Vec<Subject> {
         Some(id) => vec![Subject::Id(id.to_owned())],
         None => {
             let intent = object.payment_intent.map(|intent| intent.id().to_owned());
-            object.id.into_iter().chain(intent).map(Subject::Reference).collect()
+            object
+                .id
+                .into_iter()
+                .chain(intent)
+                .map(Subject::Reference)
+                .collect()
         }
     }
 }
@@ -83,7 +101,11 @@ mod tests {
     #[test]
     fn one_good_v1_among_other_items_is_enough() {
         assert!(passes("t=1700000000,v1=SIG", BODY, 0));
-        assert!(passes("t=1700000000, v1=00ff, v0=x, v1=SIG, secret=y", BODY, 300));
+        assert!(passes(
+            "t=1700000000, v1=00ff, v0=x, v1=SIG, secret=y",
+            BODY,
+            300
+        ));
     }
 
     #[test]
@@ -91,7 +113,14 @@ mod tests {
         assert!(!passes("t=1700000000,v1=SIG", b"{}", 0));
         assert!(!passes("t=1700000000,v1=SIG", BODY, 301));
         assert!(!passes("t=1700000000,v1=SIG", BODY, -301));
-        for header in ["", "v1=SIG", "t=1700000001,v1=SIG", "t=1700000000,v0=SIG", "t=1700000000,v1=", "t=1700000000,v1=4c15"] {
+        for header in [
+            "",
+            "v1=SIG",
+            "t=1700000001,v1=SIG",
+            "t=1700000000,v0=SIG",
+            "t=1700000000,v1=",
+            "t=1700000000,v1=4c15",
+        ] {
             assert!(!passes(header, BODY, 0), "{header}");
         }
     }

@@ -110,7 +110,9 @@ impl Intent {
             "canceled" => Finding::Failed(self.failure()),
             "processing" => Finding::Working,
             // From each of these it can still be paid, until it is canceled.
-            "requires_payment_method" | "requires_confirmation" | "requires_action"
+            "requires_payment_method"
+            | "requires_confirmation"
+            | "requires_action"
             | "requires_capture" => Finding::Absent,
             _ => Finding::Unknown,
         }
@@ -133,11 +135,18 @@ impl Intent {
         let charge = self.charge();
         let disputed = charge.filter(|charge| charge.disputed == Some(true));
         // The charge's id stands for its dispute, which saves a call and a permission.
-        let dispute = disputed.map(|charge| Aftermath::Dispute { reference: charge.id.clone() });
+        let dispute = disputed.map(|charge| Aftermath::Dispute {
+            reference: charge.id.clone(),
+        });
         let at = charge.and_then(|charge| charge.created);
         Receipt {
             aftermath: Vec::from_iter(dispute),
-            ..receipt(&self.id, received.unwrap_or(self.amount), &self.currency, at)
+            ..receipt(
+                &self.id,
+                received.unwrap_or(self.amount),
+                &self.currency,
+                at,
+            )
         }
     }
 
@@ -148,7 +157,8 @@ impl Intent {
 
 impl Refund {
     pub fn is_for(&self, refund: &Operation) -> bool {
-        let of_our_charge = |intent: &Link| Some(intent.id()) == refund.refund.charge_ref.as_deref();
+        let of_our_charge =
+            |intent: &Link| Some(intent.id()) == refund.refund.charge_ref.as_deref();
         let named = match self.metadata.as_ref().and_then(|it| it.refund_id.as_ref()) {
             Some(id) => *id == refund.id,
             // An operator made it in the Dashboard, and gave us its id.
@@ -159,18 +169,24 @@ impl Refund {
 
     pub fn finding(&self) -> Finding {
         match self.status.as_deref() {
-            Some("succeeded") => Finding::Moved(receipt(&self.id, self.amount, &self.currency, self.created)),
-            Some("pending" | "requires_action") => Finding::Working,
-            Some("failed" | "canceled") => {
-                Finding::Failed(Failure::declined(self.failure_reason.clone().or(self.status.clone())))
+            Some("succeeded") => {
+                Finding::Moved(receipt(&self.id, self.amount, &self.currency, self.created))
             }
+            Some("pending" | "requires_action") => Finding::Working,
+            Some("failed" | "canceled") => Finding::Failed(Failure::declined(
+                self.failure_reason.clone().or(self.status.clone()),
+            )),
             _ => Finding::Unknown,
         }
     }
 
     /// `None` for a refund of ours, or one that returned no money.
     pub fn as_foreign(&self) -> Option<Aftermath> {
-        let ours = self.metadata.as_ref().and_then(|it| it.our_id(Kind::Refund)).is_some();
+        let ours = self
+            .metadata
+            .as_ref()
+            .and_then(|it| it.our_id(Kind::Refund))
+            .is_some();
         let failed = matches!(self.finding(), Finding::Failed(_));
         (!ours && !failed).then(|| Aftermath::ForeignRefund {
             reference: self.id.clone(),

@@ -4,8 +4,9 @@ use super::{
     Stripe,
     amount::to_stripe,
     errors::{Class, Error},
+    is_replay,
     objects::{List, Refund},
-    is_replay, read, sort_error,
+    read, sort_error,
 };
 use crate::{
     domain::{Failure, Operation, Reason, Refusal},
@@ -20,7 +21,8 @@ const MAX_PAGES: usize = 50;
 
 impl Stripe {
     pub(super) async fn refund(&self, refund: &Operation) -> Attempt {
-        let (Ok(amount), Some(intent)) = (to_stripe(refund.money), &refund.refund.charge_ref) else {
+        let (Ok(amount), Some(intent)) = (to_stripe(refund.money), &refund.refund.charge_ref)
+        else {
             return Attempt::NotProcessed(Refusal::BadRequest, None);
         };
         let form = [
@@ -37,7 +39,9 @@ impl Stripe {
             Ok(made) if made.is_for(refund) => match made.finding() {
                 Finding::Moved(receipt) => Attempt::Approved(receipt),
                 Finding::Failed(failure) => Attempt::Declined(failure),
-                Finding::Working => Attempt::Accepted { pg_ref: Some(made.id) },
+                Finding::Working => Attempt::Accepted {
+                    pg_ref: Some(made.id),
+                },
                 Finding::Absent | Finding::Unknown => Attempt::maybe(None),
             },
             Ok(_) => Attempt::maybe(None),
@@ -59,7 +63,10 @@ impl Stripe {
                 Attempt::Declined(Failure { reason, code })
             }
             Attempt::NotProcessed(Refusal::BadRequest, code) if is_replay(reply) => {
-                Attempt::Declined(Failure { reason: Reason::PgBadRequest, code })
+                Attempt::Declined(Failure {
+                    reason: Reason::PgBadRequest,
+                    code,
+                })
             }
             attempt => attempt,
         }
@@ -68,10 +75,18 @@ impl Stripe {
     pub(super) async fn look_up_refund(&self, refund: &Operation) -> Result<Finding, Unanswered> {
         if let Some(id) = &refund.pg_ref {
             let found = read::<Refund>(&exchange(self.get(&["refunds", id])).await?)?;
-            return found.is_for(refund).then(|| found.finding()).ok_or_else(Unanswered::other_ids);
+            return found
+                .is_for(refund)
+                .then(|| found.finding())
+                .ok_or_else(Unanswered::other_ids);
         }
-        let all = self.refunds_of(refund.refund.charge_ref.as_deref().unwrap_or_default()).await?;
-        Ok(all.iter().find(|it| it.is_for(refund)).map_or(Finding::Absent, Refund::finding))
+        let all = self
+            .refunds_of(refund.refund.charge_ref.as_deref().unwrap_or_default())
+            .await?;
+        Ok(all
+            .iter()
+            .find(|it| it.is_for(refund))
+            .map_or(Finding::Absent, Refund::finding))
     }
 
     /// All of them or an error, since a missed page would make a refund look absent.
@@ -79,7 +94,11 @@ impl Stripe {
         let mut refunds: Vec<Refund> = Vec::new();
         for _ in 0..MAX_PAGES {
             let after = refunds.last().map(|last| last.id.as_str());
-            let query = [("payment_intent", Some(intent)), ("limit", Some("100")), ("starting_after", after)];
+            let query = [
+                ("payment_intent", Some(intent)),
+                ("limit", Some("100")),
+                ("starting_after", after),
+            ];
             let reply = exchange_listing(self.get(&["refunds"]).query(&query)).await?;
             let page = read::<List<Refund>>(&reply)?;
             refunds.extend(page.data);
@@ -87,6 +106,8 @@ impl Stripe {
                 return Ok(refunds);
             }
         }
-        Err(Unanswered(format!("the payment has over {MAX_PAGES} pages of refunds")))
+        Err(Unanswered(format!(
+            "the payment has over {MAX_PAGES} pages of refunds"
+        )))
     }
 }

@@ -80,7 +80,11 @@ const TABLE: &[(Class, &[&str])] = &[
     (Class::Expired, &["EXPIRED_PAYMENT"]),
     (
         Class::Closed,
-        &["MAINTAINED_METHOD", "NOT_AVAILABLE_BANK", "NOT_AVAILABLE_PAYMENT"],
+        &[
+            "MAINTAINED_METHOD",
+            "NOT_AVAILABLE_BANK",
+            "NOT_AVAILABLE_PAYMENT",
+        ],
     ),
     (
         Class::Invalid,
@@ -131,7 +135,11 @@ const TABLE: &[(Class, &[&str])] = &[
     ),
     (
         Class::AlreadyCharged,
-        &["ALREADY_COMPLETED_PAYMENT", "ALREADY_PROCESSED_PAYMENT", "DUPLICATED_ORDER_ID"],
+        &[
+            "ALREADY_COMPLETED_PAYMENT",
+            "ALREADY_PROCESSED_PAYMENT",
+            "DUPLICATED_ORDER_ID",
+        ],
     ),
     (
         Class::BalanceChanged,
@@ -142,7 +150,13 @@ const TABLE: &[(Class, &[&str])] = &[
             "NOT_MATCHES_REFUNDABLE_AMOUNT",
         ],
     ),
-    (Class::Busy, &["FORBIDDEN_CONSECUTIVE_REQUEST", "IDEMPOTENT_REQUEST_PROCESSING"]),
+    (
+        Class::Busy,
+        &[
+            "FORBIDDEN_CONSECUTIVE_REQUEST",
+            "IDEMPOTENT_REQUEST_PROCESSING",
+        ],
+    ),
     (
         Class::Maybe,
         &[

@@ -39,17 +39,25 @@ pub async fn page(
 ) -> Result<TransactionPage, Unanswered> {
     let request = toss.signed(toss.wire.get(&["v1", "transactions"]));
     let request = request
-        .query(&[("startDate", korean_time(from)), ("endDate", korean_time(to))])
+        .query(&[
+            ("startDate", korean_time(from)),
+            ("endDate", korean_time(to)),
+        ])
         .query(&[("limit", Some(PAGE_SIZE)), ("startingAfter", cursor)]);
     let reply = exchange_listing(request).await?;
     let rows = reply.json::<Vec<Row>>().filter(|_| reply.status == 200);
     let rows = rows.ok_or_else(|| unanswered(&reply))?;
-    let seen = rows.iter().position(|row| Some(row.transaction_key.as_str()) == cursor);
+    let seen = rows
+        .iter()
+        .position(|row| Some(row.transaction_key.as_str()) == cursor);
     let rows = &rows[seen.map_or(0, |last| last + 1)..];
 
     let (mut items, mut payments) = (Vec::new(), HashMap::new());
     // Toss's range is in whole seconds and includes its end.
-    for row in rows.iter().filter(|row| (from..to).contains(&row.transaction_at.into())) {
+    for row in rows
+        .iter()
+        .filter(|row| (from..to).contains(&row.transaction_at.into()))
+    {
         match row.status.as_str() {
             "READY" | "IN_PROGRESS" | "WAITING_FOR_DEPOSIT" | "ABORTED" | "EXPIRED" => {}
             "DONE" if row.amount > 0.0 => {
@@ -74,7 +82,10 @@ impl Row {
     fn charge(&self, (amount, currency): (i64, String)) -> Transaction {
         Transaction {
             movement: Movement::Charge,
-            our_id: self.order_id.clone().filter(|id| kind_of_id(id) == Some(Kind::Charge)),
+            our_id: self
+                .order_id
+                .clone()
+                .filter(|id| kind_of_id(id) == Some(Kind::Charge)),
             pg_ref: self.payment_key.clone(),
             amount,
             currency,
@@ -103,5 +114,8 @@ impl Row {
 }
 
 fn korean_time(time: Time) -> String {
-    KOREA.to_datetime(time.timestamp()).strftime("%Y-%m-%dT%H:%M:%S").to_string()
+    KOREA
+        .to_datetime(time.timestamp())
+        .strftime("%Y-%m-%dT%H:%M:%S")
+        .to_string()
 }

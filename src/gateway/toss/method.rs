@@ -6,8 +6,14 @@ use crate::domain::{Operation, PaymentMethod};
 
 pub enum Method {
     /// The buyer has been through the widget, and the payment waits to be confirmed.
-    Widget { payment_key: String, order_id: String },
-    Billing { billing_key: String, customer_key: String },
+    Widget {
+        payment_key: String,
+        order_id: String,
+    },
+    Billing {
+        billing_key: String,
+        customer_key: String,
+    },
 }
 
 #[derive(Deserialize)]
@@ -21,7 +27,12 @@ struct Fields {
 
 impl Method {
     pub fn read(charge: &Operation, method: &PaymentMethod) -> Result<Method, String> {
-        let Fields { payment_key, order_id, billing_key, customer_key } = method.parse()?;
+        let Fields {
+            payment_key,
+            order_id,
+            billing_key,
+            customer_key,
+        } = method.parse()?;
         match (payment_key, order_id, billing_key, customer_key) {
             (Some(payment_key), order_id, None, None) => Ok(Method::Widget {
                 payment_key: path_key("paymentKey", &payment_key)?,
@@ -33,9 +44,11 @@ impl Method {
                     "paymentMethod.customerKey must be 2 to 300 letters, digits and - _ = . @",
                 )?,
             }),
-            _ => Err("paymentMethod for Toss is either paymentKey, with orderId if the widget \
+            _ => Err(
+                "paymentMethod for Toss is either paymentKey, with orderId if the widget \
                       was given another, or billingKey with customerKey"
-                .to_owned()),
+                    .to_owned(),
+            ),
         }
     }
 }
@@ -47,7 +60,9 @@ fn path_key(field: &str, text: &str) -> Result<String, String> {
     if printable && key.len() <= 200 && key.bytes().any(|byte| byte != b'.') {
         Ok(key.to_owned())
     } else {
-        Err(format!("paymentMethod.{field} must be a key from Toss: up to 200 ASCII characters without spaces"))
+        Err(format!(
+            "paymentMethod.{field} must be a key from Toss: up to 200 ASCII characters without spaces"
+        ))
     }
 }
 

@@ -25,9 +25,7 @@ use super::{
 };
 use crate::{
     clock,
-    domain::{
-        Kind, Operation, PaymentMethod, Prepared, Reason, Refusal, Time, kind_of_id,
-    },
+    domain::{Kind, Operation, PaymentMethod, Prepared, Reason, Refusal, Time, kind_of_id},
     logging::story,
     store::{Cleared, Subject},
 };
@@ -56,7 +54,9 @@ impl Adapter for Toss {
             return Err("currency must be KRW for Toss".to_owned());
         }
         if charge.money.amount < MINIMUM_WON {
-            return Err(format!("amount must be at least {MINIMUM_WON} won for Toss"));
+            return Err(format!(
+                "amount must be at least {MINIMUM_WON} won for Toss"
+            ));
         }
         match Method::read(charge, method)? {
             Method::Widget { payment_key, order_id } => Ok(Checked {
@@ -91,7 +91,10 @@ impl Adapter for Toss {
                 _ => Attempt::maybe(code),
             });
         };
-        match (payment.finding(refund, clock::now()), payment.balance_amount) {
+        match (
+            payment.finding(refund, clock::now()),
+            payment.balance_amount,
+        ) {
             // Such a cancel needs the buyer's bank account, which we do not have.
             (Some(Finding::Absent), _) if payment.is_virtual_account() => {
                 Err(Attempt::NeedsOperator("VIRTUAL_ACCOUNT".to_owned()))
@@ -113,7 +116,9 @@ impl Adapter for Toss {
         let Some(request) = request else {
             return Attempt::NotProcessed(Refusal::BadRequest, None);
         };
-        let request = self.signed(request).header("Idempotency-Key", &operation.id);
+        let request = self
+            .signed(request)
+            .header("Idempotency-Key", &operation.id);
         let reply = match exchange(request).await {
             Ok(reply) => reply,
             Err(error) => return error.into_attempt(operation),
@@ -148,7 +153,8 @@ impl Adapter for Toss {
                 let request = self.wire.get(&["v1", "payments", "orders", &operation.id]);
                 let reply = exchange(self.signed(request)).await?;
                 // Other 404s come even for a paid order.
-                if reply.status == 404 && error_code(&reply).as_deref() == Some("NOT_FOUND_PAYMENT") {
+                if reply.status == 404 && error_code(&reply).as_deref() == Some("NOT_FOUND_PAYMENT")
+                {
                     return Ok(Finding::Absent);
                 }
                 read_payment(&reply).ok_or_else(|| unanswered(&reply))?
@@ -157,7 +163,11 @@ impl Adapter for Toss {
         match payment.finding(operation, clock::now()) {
             None => Err(Unanswered::other_ids()),
             Some(_) if operation.kind == Kind::Charge && payment.was_spent_before(operation) => {
-                story!(warn, operation, "its paymentKey was approved before this payment was made");
+                story!(
+                    warn,
+                    operation,
+                    "its paymentKey was approved before this payment was made"
+                );
                 Ok(Finding::Unknown)
             }
             Some(finding) => Ok(finding),
@@ -179,11 +189,20 @@ impl Adapter for Toss {
         // A deposit's notice has no envelope.
         let data = event.get("data").unwrap_or(&event);
         let latest_cancel = data["cancels"].as_array().and_then(|all| all.last());
-        let refund = latest_cancel.unwrap_or(data)["cancelReason"].as_str().and_then(refund_id_in);
+        let refund = latest_cancel.unwrap_or(data)["cancelReason"]
+            .as_str()
+            .and_then(refund_id_in);
         // A billing charge goes under our own id, and has no `paymentKey` here until it is found.
-        let charge = data["orderId"].as_str().filter(|id| kind_of_id(id).is_some());
-        let ids = charge.into_iter().chain(refund).map(|id| Subject::Id(id.to_owned()));
-        let key = data["paymentKey"].as_str().map(|key| Subject::Reference(key.to_owned()));
+        let charge = data["orderId"]
+            .as_str()
+            .filter(|id| kind_of_id(id).is_some());
+        let ids = charge
+            .into_iter()
+            .chain(refund)
+            .map(|id| Subject::Id(id.to_owned()));
+        let key = data["paymentKey"]
+            .as_str()
+            .map(|key| Subject::Reference(key.to_owned()));
         Ok(ids.chain(key).collect())
     }
 }
@@ -192,26 +211,37 @@ impl Toss {
     fn charge_request(&self, charge: &Operation, method: &PaymentMethod) -> Option<RequestBuilder> {
         let amount = charge.money.amount;
         Some(match Method::read(charge, method).ok()? {
-            Method::Widget { payment_key, order_id } => {
-                let body = json!({"paymentKey": payment_key, "orderId": order_id, "amount": amount});
+            Method::Widget {
+                payment_key,
+                order_id,
+            } => {
+                let body =
+                    json!({"paymentKey": payment_key, "orderId": order_id, "amount": amount});
                 self.wire.post(&["v1", "payments", "confirm"]).json(&body)
             }
-            Method::Billing { billing_key, customer_key } => {
+            Method::Billing {
+                billing_key,
+                customer_key,
+            } => {
                 let description = charge.charge.description.as_deref();
                 let name = description.filter(|text| !text.trim().is_empty());
-                self.wire.post(&["v1", "billing", &billing_key]).json(&json!({
-                    "customerKey": customer_key,
-                    "amount": amount,
-                    "orderId": charge.id,
-                    "orderName": order_name(name.unwrap_or(&charge.order_id)),
-                }))
+                self.wire
+                    .post(&["v1", "billing", &billing_key])
+                    .json(&json!({
+                        "customerKey": customer_key,
+                        "amount": amount,
+                        "orderId": charge.id,
+                        "orderName": order_name(name.unwrap_or(&charge.order_id)),
+                    }))
             }
         })
     }
 
     fn cancel_request(&self, refund: &Operation) -> Option<RequestBuilder> {
         let (balance, _) = refund_memo(refund)?;
-        let request = self.wire.post(&["v1", "payments", charge_key(refund), "cancel"]);
+        let request = self
+            .wire
+            .post(&["v1", "payments", charge_key(refund), "cancel"]);
         Some(request.json(&json!({
             // The only field that comes back in the list of cancels. Buyers may see it, so the
             // refund's note stays out.
@@ -223,10 +253,23 @@ impl Toss {
 
     async fn sort_error(&self, operation: &Operation, reply: &Reply) -> Attempt {
         let code = error_code(reply);
-        let (status, trace_id) = (reply.status.as_u16(), reply.header("x-tosspayments-trace-id"));
-        story!(info, operation, status, code, trace_id, "Toss did not approve");
+        let (status, trace_id) = (
+            reply.status.as_u16(),
+            reply.header("x-tosspayments-trace-id"),
+        );
+        story!(
+            info,
+            operation,
+            status,
+            code,
+            trace_id,
+            "Toss did not approve"
+        );
         // Whatever its code, an answer that is no 4xx does not say that nothing happened.
-        let class = code.as_deref().and_then(class_of).filter(|_| reply.status.is_client_error());
+        let class = code
+            .as_deref()
+            .and_then(class_of)
+            .filter(|_| reply.status.is_client_error());
         let refusal = match class {
             Some(Class::Declined) => Refusal::TurnedDown(Reason::CardDeclined),
             Some(Class::Expired) => Refusal::TurnedDown(Reason::NotCharged),
@@ -263,7 +306,9 @@ impl Toss {
 
     /// Tells whether the secret key has changed, and nothing else about it.
     fn key_print(&self, refund: &Operation) -> String {
-        let digest = Sha256::new().chain_update(&refund.id).chain_update(self.secret.expose_secret());
+        let digest = Sha256::new()
+            .chain_update(&refund.id)
+            .chain_update(self.secret.expose_secret());
         hex::encode(&digest.finalize()[..6])
     }
 }

@@ -61,7 +61,9 @@ impl Payment {
     /// `None` when it carries the ids of something else.
     pub fn finding(&self, operation: &Operation, now: Time) -> Option<Finding> {
         match operation.kind {
-            Kind::Charge => self.has_ids_of(operation).then(|| self.of_charge(operation, now)),
+            Kind::Charge => self
+                .has_ids_of(operation)
+                .then(|| self.of_charge(operation, now)),
             Kind::Refund => {
                 let ours = operation.refund.charge_ref.as_ref() == Some(&self.payment_key);
                 ours.then(|| self.of_refund(operation))
@@ -70,7 +72,10 @@ impl Payment {
     }
 
     fn has_ids_of(&self, charge: &Operation) -> bool {
-        let same_key = charge.pg_ref.as_ref().is_none_or(|key| *key == self.payment_key);
+        let same_key = charge
+            .pg_ref
+            .as_ref()
+            .is_none_or(|key| *key == self.payment_key);
         match widget_order_id(charge) {
             Some(order_id) => {
                 same_key && self.order_id == order_id && self.r#type.as_deref() != Some("BILLING")
@@ -86,14 +91,24 @@ impl Payment {
         let Some(order_id) = widget_order_id(charge).filter(|_| !charge.status.has_moved()) else {
             return false;
         };
-        let before_us = time(&self.approved_at).is_some_and(|at| at + CLOCK_SKEW < charge.created_at);
+        let before_us =
+            time(&self.approved_at).is_some_and(|at| at + CLOCK_SKEW < charge.created_at);
         before_us && (order_id != charge.order_id.trim() || self.status != "DONE")
     }
 
     fn of_charge(&self, charge: &Operation, now: Time) -> Finding {
-        let code = self.failure.as_ref().and_then(|failure| failure.code.clone());
+        let code = self
+            .failure
+            .as_ref()
+            .and_then(|failure| failure.code.clone());
         // Toss is expected to end the wait itself, but is not relied on to.
-        let working_until = |due: Time| if now < due { Finding::Working } else { Finding::Unknown };
+        let working_until = |due: Time| {
+            if now < due {
+                Finding::Working
+            } else {
+                Finding::Unknown
+            }
+        };
         match self.status.as_str() {
             _ if self.was_charged() => Finding::Moved(Receipt {
                 aftermath: self.foreign_refunds(),
@@ -112,7 +127,10 @@ impl Payment {
                 Finding::Failed(Failure::not_charged(None))
             }
             "WAITING_FOR_DEPOSIT" => {
-                let stated = self.virtual_account.as_ref().and_then(|it| time(&it.due_date));
+                let stated = self
+                    .virtual_account
+                    .as_ref()
+                    .and_then(|it| time(&it.due_date));
                 working_until(stated.unwrap_or(charge.created_at + DEPOSIT_DUE))
             }
             _ => Finding::Unknown,
@@ -130,7 +148,11 @@ impl Payment {
         match done.next() {
             Some(first) => Finding::Moved(Receipt {
                 aftermath: done.map(|again| self.foreign(again)).collect(),
-                ..self.receipt(&first.transaction_key, first.cancel_amount, &first.canceled_at)
+                ..self.receipt(
+                    &first.transaction_key,
+                    first.cancel_amount,
+                    &first.canceled_at,
+                )
             }),
             None if ours.is_empty() => Finding::Absent,
             None if ours.iter().any(|cancel| cancel.status() == "IN_PROGRESS") => Finding::Working,
@@ -177,7 +199,9 @@ impl Payment {
     }
 
     fn foreign_refunds(&self) -> Vec<Aftermath> {
-        let foreign = self.cancels().filter(|it| it.is_done() && it.refund_id().is_none());
+        let foreign = self
+            .cancels()
+            .filter(|it| it.is_done() && it.refund_id().is_none());
         foreign.map(|cancel| self.foreign(cancel)).collect()
     }
 

@@ -69,7 +69,11 @@ async fn a_gateway_that_takes_no_request_fails_the_payment(peer: Peer, db: Datab
 }
 
 async fn a_wrong_secret_is_not_reported_as_a_decline(peer: Peer, db: Database) {
-    let app = peer.setup(db).set("gateways.main.secret", "not-the-secret").start().await;
+    let app = peer
+        .setup(db)
+        .set("gateways.main.secret", "not-the-secret")
+        .start()
+        .await;
 
     assert_eq!(app.pay(peer.order()).await.outcome(), "402 PG_UNAUTHORIZED");
     assert!(peer.moved().is_empty());
@@ -77,7 +81,13 @@ async fn a_wrong_secret_is_not_reported_as_a_decline(peer: Peer, db: Database) {
 
 async fn a_lost_answer_is_recovered_under_the_same_key(peer: Peer, db: Database) {
     let app = peer.setup(db).without_reconciler().start().await;
-    peer.next(Call::Charge, [Act::ObeyThen(Answer::Reset), Act::Only(peer.words().still_running)]);
+    peer.next(
+        Call::Charge,
+        [
+            Act::ObeyThen(Answer::Reset),
+            Act::Only(peer.words().still_running),
+        ],
+    );
 
     let payment = paid(&app, peer.order()).await;
 
@@ -85,7 +95,10 @@ async fn a_lost_answer_is_recovered_under_the_same_key(peer: Peer, db: Database)
     let key = calls[0].header("idempotency-key").unwrap();
     assert!(key.contains(payment.id()));
     for call in &calls {
-        assert_eq!((call.header("idempotency-key"), &call.text), (Some(key), &calls[0].text));
+        assert_eq!(
+            (call.header("idempotency-key"), &call.text),
+            (Some(key), &calls[0].text)
+        );
     }
     assert_eq!(peer.moved(), [42_000]);
 }
@@ -105,7 +118,11 @@ async fn a_refusal_after_a_lost_answer_proves_nothing(peer: Peer, db: Database) 
 }
 
 async fn a_call_that_times_out_is_looked_up_and_not_repeated(peer: Peer, db: Database) {
-    let app = peer.setup(db).set("gateways.main.timeout", "3s").start().await;
+    let app = peer
+        .setup(db)
+        .set("gateways.main.timeout", "3s")
+        .start()
+        .await;
     peer.next(Call::Charge, [Act::ObeyThen(Answer::Hang)]);
 
     let payment = app.pay(peer.order()).await;
@@ -128,7 +145,11 @@ async fn an_unreadable_reply_is_a_maybe(peer: Peer, db: Database) {
         Answer::Json(500, json!({"message": {"code": 7}, "error": "\0"})),
         Answer::Status(404),
         Answer::text(502, "Bad Gateway"),
-        Answer::Raw { status: 307, headers: elsewhere, body: String::new() },
+        Answer::Raw {
+            status: 307,
+            headers: elsewhere,
+            body: String::new(),
+        },
     ];
     let mut payments = Vec::new();
     for (at, reply) in replies.into_iter().enumerate() {
@@ -146,7 +167,12 @@ async fn an_unreadable_reply_is_a_maybe(peer: Peer, db: Database) {
 }
 
 async fn a_charge_that_never_arrived_fails_only_with_proof(peer: Peer, db: Database) {
-    let app = peer.setup(db).without_retries().set("reconciler.max_attempts", 3).start().await;
+    let app = peer
+        .setup(db)
+        .without_retries()
+        .set("reconciler.max_attempts", 3)
+        .start()
+        .await;
     peer.next(Call::Charge, [Act::Only(Answer::Reset)]);
 
     let payment = app.pay(peer.order()).await;
@@ -154,7 +180,10 @@ async fn a_charge_that_never_arrived_fails_only_with_proof(peer: Peer, db: Datab
     assert_eq!(payment.outcome(), "200 UNKNOWN PG_ERROR");
     if let Peer::TossWidget(fake) = &peer {
         peer.wait_for(Call::Lookup, 5).await;
-        assert_eq!(app.fetch(payment.id()).await.outcome(), "200 UNKNOWN PROCESSING");
+        assert_eq!(
+            app.fetch(payment.id()).await.outcome(),
+            "200 UNKNOWN PROCESSING"
+        );
         fake.books(|toss| toss.expire());
     }
     let expected = match peer {
@@ -175,13 +204,19 @@ async fn a_charge_that_arrives_late_is_either_shut_out_or_found(peer: Peer, db: 
     let payment = paying.await.unwrap().unwrap();
 
     if peer.aborts() {
-        assert_eq!(app.settled(payment.id()).await.outcome(), "200 FAILED NOT_CHARGED");
+        assert_eq!(
+            app.settled(payment.id()).await.outcome(),
+            "200 FAILED NOT_CHARGED"
+        );
         network.open();
         let second = paid(&app, peer.another_try(&order)).await;
         assert_eq!(peer.ledger()[0].pg_ref, pg_ref(&second));
     } else {
         peer.wait_for(Call::Lookup, 3).await;
-        assert_eq!(app.pay(peer.another_try(&order)).await.outcome(), "409 ORDER_HAS_PAYMENT");
+        assert_eq!(
+            app.pay(peer.another_try(&order)).await.outcome(),
+            "409 ORDER_HAS_PAYMENT"
+        );
         network.open();
         app.reaches(payment.id(), "PAID").await;
     }
@@ -204,9 +239,15 @@ async fn a_charge_made_just_before_a_crash_is_found(peer: Peer, db: Database) {
 
 async fn an_approval_of_another_amount_goes_to_review(peer: Peer, db: Database) {
     let app = peer.setup(db).start().await;
-    for wrong in [json!({peer.words().amount_field: 420}), json!({"currency": "JPY"})] {
+    for wrong in [
+        json!({peer.words().amount_field: 420}),
+        json!({"currency": "JPY"}),
+    ] {
         peer.next(Call::Charge, [Act::Amend(wrong)]);
-        assert_eq!(app.pay(peer.order()).await.outcome(), "200 MANUAL_REVIEW AMOUNT_MISMATCH");
+        assert_eq!(
+            app.pay(peer.order()).await.outcome(),
+            "200 MANUAL_REVIEW AMOUNT_MISMATCH"
+        );
     }
     assert_eq!(peer.moved(), [42_000, 42_000]);
 }
@@ -219,7 +260,10 @@ async fn an_answer_about_another_payment_is_no_proof(peer: Peer, db: Database) {
 
     let payment = app.pay(peer.order()).await;
     peer.wait_for(Call::Lookup, 3).await;
-    assert_eq!(app.fetch(payment.id()).await.outcome(), "200 UNKNOWN PG_ERROR");
+    assert_eq!(
+        app.fetch(payment.id()).await.outcome(),
+        "200 UNKNOWN PG_ERROR"
+    );
 
     peer.always(Call::Lookup, Act::Obey);
     assert_eq!(app.settled(payment.id()).await.outcome(), "200 PAID");
@@ -227,12 +271,20 @@ async fn an_answer_about_another_payment_is_no_proof(peer: Peer, db: Database) {
 }
 
 async fn failed_lookups_prove_nothing_and_count_nothing(peer: Peer, db: Database) {
-    let app = peer.setup(db).without_retries().set("reconciler.max_attempts", 1).start().await;
+    let app = peer
+        .setup(db)
+        .without_retries()
+        .set("reconciler.max_attempts", 1)
+        .start()
+        .await;
     peer.next(Call::Charge, [Act::ObeyThen(Answer::Reset)]);
     let failures = [
         Answer::Status(404),
         Answer::Json(404, json!({"code": "NOT_FOUND_MERCHANT"})),
-        Answer::Json(404, json!({"error": {"type": "invalid_request_error", "code": "resource_missing"}})),
+        Answer::Json(
+            404,
+            json!({"error": {"type": "invalid_request_error", "code": "resource_missing"}}),
+        ),
         Answer::Status(401),
         Answer::Status(200),
         Answer::Reset,
@@ -243,7 +295,12 @@ async fn failed_lookups_prove_nothing_and_count_nothing(peer: Peer, db: Database
 
     app.reaches(payment.id(), "PAID").await;
     let history = app.history(payment.id()).await;
-    assert!(history.iter().all(|change| change["status"] != "MANUAL_REVIEW"), "{history:?}");
+    assert!(
+        history
+            .iter()
+            .all(|change| change["status"] != "MANUAL_REVIEW"),
+        "{history:?}"
+    );
     assert_eq!((peer.count(Call::Lookup), peer.count(Call::Abort)), (7, 0));
     assert_eq!(peer.moved(), [42_000]);
 }
@@ -255,13 +312,21 @@ async fn concurrent_refunds_return_no_more_than_was_paid(peer: Peer, db: Databas
     let replies = join_all([14_000; 5].map(|amount| refund(&app, &payment, amount))).await;
 
     let (taken, refused): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply.status == 200);
-    assert!(refused.iter().all(|reply| reply["code"] == "REFUND_EXCEEDS_BALANCE"));
+    assert!(
+        refused
+            .iter()
+            .all(|reply| reply["code"] == "REFUND_EXCEEDS_BALANCE")
+    );
     let mut references = Vec::new();
     for reply in taken {
         references.push(pg_ref(&app.reaches(reply.id(), "SUCCEEDED").await).to_owned());
     }
     assert_eq!(peer.moved(), [42_000, -14_000, -14_000, -14_000]);
-    assert!(peer.ledger()[1..].iter().all(|entry| references.contains(&entry.pg_ref)));
+    assert!(
+        peer.ledger()[1..]
+            .iter()
+            .all(|entry| references.contains(&entry.pg_ref))
+    );
     assert_eq!(app.fetch(payment.id()).await["refundedAmount"], 42_000);
 }
 
@@ -274,7 +339,10 @@ async fn a_declined_refund_releases_its_amount(peer: Peer, db: Database) {
     assert_eq!(declined.outcome(), "402 REFUND_DECLINED");
     assert_eq!(declined.subject()["gatewayCode"], code);
 
-    assert_eq!(refund(&app, &payment, 42_000).await.outcome(), "200 SUCCEEDED");
+    assert_eq!(
+        refund(&app, &payment, 42_000).await.outcome(),
+        "200 SUCCEEDED"
+    );
     assert_eq!(peer.moved(), [42_000, -42_000]);
 }
 
@@ -282,7 +350,10 @@ async fn a_refund_whose_answer_was_lost_is_paid_once(peer: Peer, db: Database) {
     let app = peer.setup(db).without_retries().start().await;
     let payment = paid(&app, peer.order()).await;
     // An equal refund, which the second must not be mistaken for.
-    assert_eq!(refund(&app, &payment, 1_000).await.outcome(), "200 SUCCEEDED");
+    assert_eq!(
+        refund(&app, &payment, 1_000).await.outcome(),
+        "200 SUCCEEDED"
+    );
     peer.next(Call::Refund, [Act::ObeyThen(Answer::Reset)]);
 
     let lost = refund(&app, &payment, 1_000).await;
@@ -290,7 +361,10 @@ async fn a_refund_whose_answer_was_lost_is_paid_once(peer: Peer, db: Database) {
     assert_eq!(lost.outcome(), "200 UNKNOWN PG_ERROR");
     let settled = app.settled(lost.id()).await;
     assert_eq!(settled.outcome(), "200 SUCCEEDED");
-    assert_eq!((peer.count(Call::Refund), peer.moved()), (2, vec![42_000, -1_000, -1_000]));
+    assert_eq!(
+        (peer.count(Call::Refund), peer.moved()),
+        (2, vec![42_000, -1_000, -1_000])
+    );
     assert_eq!(peer.ledger()[2].pg_ref, pg_ref(&settled));
 }
 
@@ -307,7 +381,10 @@ async fn a_refund_is_paid_once_when_its_first_copy_arrives_last(peer: Peer, db: 
     network.open();
 
     assert_eq!(app.fetch(payment.id()).await["refundedAmount"], 1_000);
-    assert_eq!((peer.count(Call::Refund), peer.moved()), (2, vec![42_000, -1_000]));
+    assert_eq!(
+        (peer.count(Call::Refund), peer.moved()),
+        (2, vec![42_000, -1_000])
+    );
 }
 
 async fn a_payment_cancelled_while_unknown_is_refunded_once_found(peer: Peer, db: Database) {
@@ -320,6 +397,9 @@ async fn a_payment_cancelled_while_unknown_is_refunded_once_found(peer: Peer, db
     cancel(&app, &payment).await;
     lookup.open();
 
-    app.once(payment.id(), "refunded", |it| it["refundedAmount"] == 42_000).await;
+    app.once(payment.id(), "refunded", |it| {
+        it["refundedAmount"] == 42_000
+    })
+    .await;
     assert_eq!(peer.moved(), [42_000, -42_000]);
 }

@@ -34,7 +34,9 @@ struct Localstripe(Client);
 impl Localstripe {
     fn shared() -> Self {
         let url = std::env::var("PAYONCE_TEST_LOCALSTRIPE");
-        Self(Client::new(url.expect("run this through scripts/with-localstripe")))
+        Self(Client::new(
+            url.expect("run this through scripts/with-localstripe"),
+        ))
     }
 
     fn request(&self, method: &str, path: &str) -> RequestBuilder {
@@ -64,16 +66,21 @@ impl Localstripe {
 
     async fn order(&self, card_number: &str) -> Order {
         let method = json!({"id": self.card(card_number).await});
-        order().with("currency", "USD").with("paymentMethod", method)
+        order()
+            .with("currency", "USD")
+            .with("paymentMethod", method)
     }
 
     async fn intent(&self, payment: &Reply) -> Value {
-        self.get(&format!("/v1/payment_intents/{}", pg_ref(payment))).await
+        self.get(&format!("/v1/payment_intents/{}", pg_ref(payment)))
+            .await
     }
 
     /// The amounts, smallest first.
     async fn refunds(&self, payment: &Reply) -> Vec<i64> {
-        let list = self.get(&format!("/v1/refunds?payment_intent={}", pg_ref(payment))).await;
+        let list = self
+            .get(&format!("/v1/refunds?payment_intent={}", pg_ref(payment)))
+            .await;
         let refunds = list["data"].as_array().unwrap().iter();
         let mut amounts: Vec<_> = refunds.map(|it| it["amount"].as_i64().unwrap()).collect();
         amounts.sort();
@@ -82,7 +89,10 @@ impl Localstripe {
 
     async fn forward(&self, request: &Received) -> Answer {
         let path = format!("{}?{}", request.path, request.query);
-        let copy = self.0.anonymous(&request.method, &path).headers(request.headers.clone());
+        let copy = self
+            .0
+            .anonymous(&request.method, &path)
+            .headers(request.headers.clone());
         let reply = Reply::to(copy.body(request.text.clone())).await;
         Answer::text(reply.status, reply.text)
     }
@@ -94,7 +104,8 @@ impl Localstripe {
             let stripe = stripe.clone();
             async move {
                 let answer = stripe.forward(&request).await;
-                let lost = request.method == "POST" && endings.iter().any(|it| request.path.ends_with(it));
+                let lost =
+                    request.method == "POST" && endings.iter().any(|it| request.path.ends_with(it));
                 if lost { Answer::Reset } else { answer }
             }
         })
@@ -102,24 +113,45 @@ impl Localstripe {
 }
 
 fn setup(db: Database, url: &str) -> Setup {
-    Setup::on(db).with_gateway_at("main", "stripe", url, SECRET).without_retries()
+    Setup::on(db)
+        .with_gateway_at("main", "stripe", url, SECRET)
+        .without_retries()
 }
 
 async fn a_saved_card_is_charged_and_refunded_in_parts(db: Database) {
     let stripe = Localstripe::shared();
     let app = setup(db, &stripe.0.url).start().await;
-    let customer = stripe.post("/v1/customers", &[("email", "buyer@example.com")]).await;
-    let (customer, card) = (customer["id"].as_str().unwrap(), stripe.card(GOOD_CARD).await);
+    let customer = stripe
+        .post("/v1/customers", &[("email", "buyer@example.com")])
+        .await;
+    let (customer, card) = (
+        customer["id"].as_str().unwrap(),
+        stripe.card(GOOD_CARD).await,
+    );
     let attach = format!("/v1/payment_methods/{}/attach", card.as_str().unwrap());
     stripe.post(&attach, &[("customer", customer)]).await;
     let method = json!({"id": card, "customer": customer, "offSession": true});
 
-    let payment = paid(&app, order().with("currency", "EUR").with("paymentMethod", method)).await;
+    let payment = paid(
+        &app,
+        order()
+            .with("currency", "EUR")
+            .with("paymentMethod", method),
+    )
+    .await;
     assert_eq!(refund(&app, &payment, 400).await.outcome(), "200 SUCCEEDED");
-    assert_eq!(app.refund(payment.id(), "rest", json!({})).await.outcome(), "200 SUCCEEDED");
+    assert_eq!(
+        app.refund(payment.id(), "rest", json!({})).await.outcome(),
+        "200 SUCCEEDED"
+    );
 
     let intent = stripe.intent(&payment).await;
-    let facts = json!([intent["status"], intent["amount"], intent["currency"], intent["customer"]]);
+    let facts = json!([
+        intent["status"],
+        intent["amount"],
+        intent["currency"],
+        intent["customer"]
+    ]);
     assert_eq!(facts, json!(["succeeded", 42_000, "eur", customer]));
     assert_eq!(intent["metadata"]["payment_id"], payment.id());
     assert_eq!(stripe.refunds(&payment).await, [400, 41_600]);
@@ -128,10 +160,16 @@ async fn a_saved_card_is_charged_and_refunded_in_parts(db: Database) {
 async fn a_card_that_cannot_pay_leaves_a_canceled_intent(db: Database) {
     let stripe = Localstripe::shared();
     let app = setup(db, &stripe.0.url).start().await;
-    for (card, reason) in [("4000000000000341", "CARD_DECLINED"), ("4000002500003155", "AUTHENTICATION_REQUIRED")] {
+    for (card, reason) in [
+        ("4000000000000341", "CARD_DECLINED"),
+        ("4000002500003155", "AUTHENTICATION_REQUIRED"),
+    ] {
         let payment = app.pay(stripe.order(card).await).await;
 
-        assert_eq!(app.settled(payment.id()).await.outcome(), format!("200 FAILED {reason}"));
+        assert_eq!(
+            app.settled(payment.id()).await.outcome(),
+            format!("200 FAILED {reason}")
+        );
         assert_eq!(stripe.intent(&payment).await["status"], "canceled");
     }
     let unknown = order().with("paymentMethod", json!({"id": "pm_unknown"}));
@@ -155,12 +193,18 @@ async fn a_confirm_that_arrives_after_the_cancel_is_refused(db: Database) {
     let app = setup(db, &network.url()).start().await;
 
     let payment = app.pay(stripe.order(GOOD_CARD).await).await;
-    assert_eq!(app.settled(payment.id()).await.outcome(), "200 FAILED NOT_CHARGED");
+    assert_eq!(
+        app.settled(payment.id()).await.outcome(),
+        "200 FAILED NOT_CHARGED"
+    );
     let late = stripe.forward(delayed.get().unwrap()).await;
 
     assert!(matches!(late, Answer::Raw { status: 400, .. }), "{late:?}");
     let intent = stripe.intent(&payment).await;
-    assert_eq!(json!([intent["status"], intent["latest_charge"]]), json!(["canceled", null]));
+    assert_eq!(
+        json!([intent["status"], intent["latest_charge"]]),
+        json!(["canceled", null])
+    );
 }
 
 async fn lost_answers_are_found_by_lookup(db: Database) {
@@ -187,11 +231,16 @@ async fn its_signed_event_settles_a_payment(db: Database) {
     let app = setup.set("reconciler.stale_after", "1h").start().await;
     let endpoint = format!("{}/gateways/main/webhook", app.url);
     let registration = format!("/_config/webhooks/{}", unique("endpoint"));
-    stripe.post(&registration, &[("url", &endpoint), ("secret", &secret)]).await;
+    stripe
+        .post(&registration, &[("url", &endpoint), ("secret", &secret)])
+        .await;
 
     let payment = app.pay(stripe.order(GOOD_CARD).await).await;
 
     assert_eq!(app.settled(payment.id()).await.outcome(), "200 PAID");
-    assert_eq!(app.history(payment.id()).await.last().unwrap()["actor"], "notice");
+    assert_eq!(
+        app.history(payment.id()).await.last().unwrap()["actor"],
+        "notice"
+    );
     assert_eq!(stripe.intent(&payment).await["status"], "succeeded");
 }

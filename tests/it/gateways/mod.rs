@@ -26,7 +26,8 @@ async fn paid(app: &TestApp, order: impl Into<Order>) -> Reply {
 }
 
 async fn refund(app: &TestApp, payment: &Reply, amount: i64) -> Reply {
-    app.refund(payment.id(), &unique("key"), json!({"amount": amount})).await
+    app.refund(payment.id(), &unique("key"), json!({"amount": amount}))
+        .await
 }
 
 async fn cancel(app: &TestApp, payment: &Reply) {
@@ -41,13 +42,17 @@ fn pg_ref(reply: &Reply) -> &str {
 /// Makes a payment or refund look as if it had first been sent this much earlier.
 async fn backdate_sending(db: &Database, id: &str, by: Duration) {
     let millis = by.as_millis();
-    let update = format!("UPDATE operations SET first_sent_at = first_sent_at - {millis} WHERE id = '{id}'");
+    let update =
+        format!("UPDATE operations SET first_sent_at = first_sent_at - {millis} WHERE id = '{id}'");
     assert_eq!(db.execute(&update).await, 1);
 }
 
 /// Waits until every notice so far has had its lookup.
 async fn notices_handled(db: &Database) {
-    until("the notices to be handled", async || db.count("notices WHERE state <> 'DONE'").await == 0).await;
+    until("the notices to be handled", async || {
+        db.count("notices WHERE state <> 'DONE'").await == 0
+    })
+    .await;
 }
 
 /// Sends a notice, and waits for what it causes.

@@ -30,7 +30,9 @@ on_postgres!(a_notice_that_cannot_be_stored_is_refused_so_that_it_comes_again);
 
 /// Nothing but a notice causes a lookup.
 fn waiting_for_notices(peer: &Peer, db: Database) -> Setup {
-    peer.setup(db).without_retries().set("reconciler.stale_after", "1h")
+    peer.setup(db)
+        .without_retries()
+        .set("reconciler.stale_after", "1h")
 }
 
 async fn charged_without_an_answer(peer: &Peer, app: &TestApp) -> Reply {
@@ -51,12 +53,18 @@ async fn a_notice_settles_a_payment_without_the_usual_wait(peer: Peer, db: Datab
     notify(&app, peer.notice(&app, "main", payment.subject())).await;
 
     assert_eq!(app.fetch(payment.id()).await.outcome(), "200 PAID");
-    assert_eq!(app.history(payment.id()).await.last().unwrap()["actor"], "notice");
+    assert_eq!(
+        app.history(payment.id()).await.last().unwrap()["actor"],
+        "notice"
+    );
     assert_eq!((peer.count(Call::Lookup), peer.moved()), (1, vec![42_000]));
 }
 
 async fn a_notice_is_not_believed(peer: Peer, db: Database) {
-    let app = waiting_for_notices(&peer, db).set("reconciler.max_attempts", 1).start().await;
+    let app = waiting_for_notices(&peer, db)
+        .set("reconciler.max_attempts", 1)
+        .start()
+        .await;
     peer.next(Call::Charge, [Act::Only(Answer::Reset)]);
     let payment = app.pay(peer.order()).await;
 
@@ -81,22 +89,40 @@ async fn a_flood_of_notices_causes_few_lookups(peer: Peer, db: Database) {
 
     // A payment rests for two seconds after each lookup.
     let allowed = 1..=1 + start.elapsed().as_secs() as usize / 2;
-    assert!(allowed.contains(&peer.count(Call::Lookup)), "{}", peer.count(Call::Lookup));
+    assert!(
+        allowed.contains(&peer.count(Call::Lookup)),
+        "{}",
+        peer.count(Call::Lookup)
+    );
     assert!(discrepancies(&app.db).await.is_empty());
 }
 
 async fn a_notice_that_is_not_ours_is_taken_and_ignored(peer: Peer, db: Database) {
     let setup = peer.configure(waiting_for_notices(&peer, db), "other");
-    let app = setup.set("payments.default_gateway", "main").without_reconciler().start().await;
+    let app = setup
+        .set("payments.default_gateway", "main")
+        .without_reconciler()
+        .start()
+        .await;
     let ours = paid(&app, peer.order()).await;
     let stranger = |text: &str| json!({"paymentId": text, "orderId": text, "pgRef": text});
     let mut notices = vec![peer.notice(&app, "other", ours.subject())];
-    for text in [&format!("pay_{}", "0".repeat(32)), "", "\0", "' OR 1=1 --", &"가".repeat(2_000)] {
+    for text in [
+        &format!("pay_{}", "0".repeat(32)),
+        "",
+        "\0",
+        "' OR 1=1 --",
+        &"가".repeat(2_000),
+    ] {
         notices.push(peer.notice(&app, "main", &stranger(text)));
     }
     match peer {
-        Peer::Stripe(_) => notices.extend([json!(null), json!({"object": "balance"})].map(|it| stripe_notice(&app, "main", &it))),
-        _ => notices.extend(["", "<html>", "[1]", r#"{"data": 7}"#].map(|it| webhook(&app, "main").body(it))),
+        Peer::Stripe(_) => notices.extend(
+            [json!(null), json!({"object": "balance"})].map(|it| stripe_notice(&app, "main", &it)),
+        ),
+        _ => notices.extend(
+            ["", "<html>", "[1]", r#"{"data": 7}"#].map(|it| webhook(&app, "main").body(it)),
+        ),
     }
 
     for notice in notices {
@@ -113,7 +139,13 @@ async fn only_stripes_signature_of_the_raw_body_is_accepted(db: Database) {
     let app = peer.setup(db).without_reconciler().start().await;
     let payment = paid(&app, peer.order()).await;
     let body = json!({"data": {"object": {"id": pg_ref(&payment)}}}).to_string();
-    let send = |signature: &str| Reply::to(webhook(&app, "main").header("stripe-signature", signature).body(body.clone()));
+    let send = |signature: &str| {
+        Reply::to(
+            webhook(&app, "main")
+                .header("stripe-signature", signature)
+                .body(body.clone()),
+        )
+    };
     let now = Timestamp::now();
     let good = stripe_signature(NOTICE_SECRET, &body, now);
 
@@ -126,9 +158,18 @@ async fn only_stripes_signature_of_the_raw_body_is_accepted(db: Database) {
     ] {
         let reply = send(&bad).await;
         assert_eq!(reply.status, 400, "{bad}");
-        assert!(reply.detail().contains("Stripe-Signature"), "{}", reply.text);
+        assert!(
+            reply.detail().contains("Stripe-Signature"),
+            "{}",
+            reply.text
+        );
     }
-    assert_eq!(Reply::to(webhook(&app, "main").body(body.clone())).await.status, 400);
+    assert_eq!(
+        Reply::to(webhook(&app, "main").body(body.clone()))
+            .await
+            .status,
+        400
+    );
     assert_eq!(app.db.count("notices").await, 0);
 
     let during_rotation = good.replace(",v1=", &format!(",v1={},v1=", "0".repeat(64)));
@@ -137,10 +178,19 @@ async fn only_stripes_signature_of_the_raw_body_is_accepted(db: Database) {
 }
 
 async fn without_a_webhook_secret_no_notice_from_stripe_is_accepted(db: Database) {
-    let app = Peer::stripe().setup(db).unset("gateways.main.webhook_secret").start().await;
+    let app = Peer::stripe()
+        .setup(db)
+        .unset("gateways.main.webhook_secret")
+        .start()
+        .await;
     let signature = stripe_signature("", "{}", Timestamp::now());
 
-    let reply = Reply::to(webhook(&app, "main").header("stripe-signature", signature).body("{}")).await;
+    let reply = Reply::to(
+        webhook(&app, "main")
+            .header("stripe-signature", signature)
+            .body("{}"),
+    )
+    .await;
 
     assert_eq!(reply.status, 400);
     assert!(reply.detail().contains("webhook_secret"), "{}", reply.text);
@@ -148,10 +198,21 @@ async fn without_a_webhook_secret_no_notice_from_stripe_is_accepted(db: Database
 
 async fn a_notice_that_was_accepted_survives_a_crash_and_failed_lookups(db: Database) {
     let peer = Peer::toss_widget();
-    let app = waiting_for_notices(&peer, db).without_reconciler().start().await;
+    let app = waiting_for_notices(&peer, db)
+        .without_reconciler()
+        .start()
+        .await;
     let payment = charged_without_an_answer(&peer, &app).await;
-    assert_eq!(Reply::to(peer.notice(&app, "main", payment.subject())).await.status, 200);
-    peer.next(Call::Lookup, [Answer::Status(503), Answer::Reset].map(Act::Only));
+    assert_eq!(
+        Reply::to(peer.notice(&app, "main", payment.subject()))
+            .await
+            .status,
+        200
+    );
+    peer.next(
+        Call::Lookup,
+        [Answer::Status(503), Answer::Reset].map(Act::Only),
+    );
     app.process.kill().await;
 
     let app = app.setup().with_reconciler().start().await;
@@ -162,7 +223,10 @@ async fn a_notice_that_was_accepted_survives_a_crash_and_failed_lookups(db: Data
 
 async fn a_late_charge_is_one_discrepancy_and_the_payment_stays_failed(db: Database) {
     let (toss, stripe) = (Fake::<Toss>::start(), Fake::<Stripe>::start());
-    let peers = [("main", Peer::TossWidget(toss.clone())), ("stripe", Peer::Stripe(stripe.clone()))];
+    let peers = [
+        ("main", Peer::TossWidget(toss.clone())),
+        ("stripe", Peer::Stripe(stripe.clone())),
+    ];
     let setup = stripe.configure(peers[0].1.setup(db), "stripe");
     let app = setup.set("payments.default_gateway", "main").start().await;
     for (name, peer) in &peers {
@@ -178,7 +242,10 @@ async fn a_late_charge_is_one_discrepancy_and_the_payment_stays_failed(db: Datab
         }
 
         assert_eq!((peer.count(Call::Lookup), peer.moved()), (2, vec![42_000]));
-        assert_eq!(app.fetch(payment.id()).await.outcome(), "200 FAILED CARD_DECLINED");
+        assert_eq!(
+            app.fetch(payment.id()).await.outcome(),
+            "200 FAILED CARD_DECLINED"
+        );
     }
     assert_eq!(discrepancies(&app.db).await, ["STATUS_DIFFERS"; 2]);
 }
@@ -193,7 +260,10 @@ async fn a_notice_that_cannot_be_stored_is_refused_so_that_it_comes_again(db: Da
     proxy.cut().await;
     assert_eq!(Reply::to(notice()).await.outcome(), "503 STORE_UNAVAILABLE");
     proxy.restore();
-    until("the notice to be taken", async || Reply::to(notice()).await.status == 200).await;
+    until("the notice to be taken", async || {
+        Reply::to(notice()).await.status == 200
+    })
+    .await;
 
     assert_eq!(app.settled(payment.id()).await.outcome(), "200 PAID");
     assert_eq!(peer.moved(), [42_000]);

@@ -124,7 +124,11 @@ impl Peer {
                 amount_field: "amount_received",
                 id_field: "id",
                 rate_limit: answer(stripe_error(429, "invalid_request_error", "lock_timeout")),
-                still_running: answer(stripe_error(409, "idempotency_error", "idempotency_key_in_use")),
+                still_running: answer(stripe_error(
+                    409,
+                    "idempotency_error",
+                    "idempotency_key_in_use",
+                )),
             },
         }
     }
@@ -189,20 +193,28 @@ impl Peer {
             Self::TossWidget(_) => toss(&payment["orderId"]),
             Self::TossBilling(_) => toss(id),
             Self::Stripe(_) => {
-                let intent = json!({"id": pg_ref, "status": "succeeded", "metadata": {"payment_id": id}});
+                let intent =
+                    json!({"id": pg_ref, "status": "succeeded", "metadata": {"payment_id": id}});
                 return stripe_notice(app, name, &intent);
             }
         };
-        app.anonymous("POST", &format!("/gateways/{name}/webhook")).json(&body)
+        app.anonymous("POST", &format!("/gateways/{name}/webhook"))
+            .json(&body)
     }
 }
 
 /// A signed event about `object`.
 pub fn stripe_notice(app: &Client, name: &str, object: &Value) -> RequestBuilder {
     // Indented as Stripe's are, so that only the raw bytes match the signature.
-    let body = format!("{:#}", json!({"id": unique("evt"), "object": "event", "data": {"object": object}}));
+    let body = format!(
+        "{:#}",
+        json!({"id": unique("evt"), "object": "event", "data": {"object": object}})
+    );
     app.anonymous("POST", &format!("/gateways/{name}/webhook"))
         .header("content-type", "application/json; charset=utf-8")
-        .header("stripe-signature", stripe_signature(NOTICE_SECRET, &body, Timestamp::now()))
+        .header(
+            "stripe-signature",
+            stripe_signature(NOTICE_SECRET, &body, Timestamp::now()),
+        )
         .body(body)
 }

@@ -50,18 +50,30 @@ async fn an_intent_is_created_then_committed_and_only_then_confirmed(db: Databas
     let (stripe, setup) = start(db);
     let app = setup.start().await;
     let method = json!({"id": "pm_card", "customer": "cus_17", "offSession": true});
-    let order = order().with("paymentMethod", method).with("description", "a&b=c 선물");
+    let order = order()
+        .with("paymentMethod", method)
+        .with("description", "a&b=c 선물");
     let confirm = Gate::default();
     stripe.next(Call::Charge, [Act::HoldRequest(confirm.clone())]);
 
     let paying = app.begin_paying(&order);
     let confirmation = stripe.wait_for(Call::Charge, 1).await.remove(0);
-    let committed = app.db.texts("SELECT pg_ref FROM operations").await.remove(0);
-    assert_eq!(confirmation.path, format!("/v1/payment_intents/{committed}/confirm"));
+    let committed = app
+        .db
+        .texts("SELECT pg_ref FROM operations")
+        .await
+        .remove(0);
+    assert_eq!(
+        confirmation.path,
+        format!("/v1/payment_intents/{committed}/confirm")
+    );
     confirm.open();
     let payment = paying.await.unwrap().unwrap();
 
-    assert_eq!((payment.outcome().as_str(), pg_ref(&payment)), ("200 PAID", committed.as_str()));
+    assert_eq!(
+        (payment.outcome().as_str(), pg_ref(&payment)),
+        ("200 PAID", committed.as_str())
+    );
     let created = json!({
         "amount": "42000", "currency": "krw", "payment_method": "pm_card", "customer": "cus_17",
         "description": "a&b=c 선물", "capture_method": "automatic",
@@ -71,20 +83,30 @@ async fn an_intent_is_created_then_committed_and_only_then_confirmed(db: Databas
     assert_eq!(form(&stripe.calls(Call::Prepare)[0]), created);
     assert_eq!(form(&confirmation)["off_session"], "true");
     paid(&app, by("pm_card")).await;
-    assert_eq!(form(&stripe.calls(Call::Charge)[1])["off_session"], Value::Null);
+    assert_eq!(
+        form(&stripe.calls(Call::Charge)[1])["off_session"],
+        Value::Null
+    );
 }
 
 async fn amounts_cross_in_stripes_own_unit_both_ways(db: Database) {
     let (stripe, setup) = start(db);
     let app = setup.start().await;
-    let of = |amount: i64, currency: &str| by("pm_card").with("amount", amount).with("currency", currency);
+    let of = |amount: i64, currency: &str| {
+        by("pm_card")
+            .with("amount", amount)
+            .with("currency", currency)
+    };
 
     let kronur = paid(&app, of(500, "ISK")).await;
     let ariary = paid(&app, of(30_000, "mga")).await;
     paid(&app, of(1_050, "USD")).await;
 
     assert_eq!(refund(&app, &kronur, 7).await.outcome(), "200 SUCCEEDED");
-    assert_eq!(refund(&app, &ariary, 150).await.outcome(), "400 INVALID_REQUEST");
+    assert_eq!(
+        refund(&app, &ariary, 150).await.outcome(),
+        "400 INVALID_REQUEST"
+    );
     assert_eq!(refund(&app, &ariary, 200).await.outcome(), "200 SUCCEEDED");
     assert_eq!(stripe.moved(), [50_000, 300, 1_050, -700, -2]);
 }
@@ -98,7 +120,10 @@ async fn only_the_committed_intent_is_ever_confirmed(db: Database) {
     stripe.always(Call::Prepare, Act::ObeyThen(Answer::Reset));
     assert_eq!(app.pay(by("pm_card")).await.outcome(), "402 PG_UNAVAILABLE");
 
-    assert_eq!(stripe.books(Stripe::intents), ["succeeded", "requires_confirmation"]);
+    assert_eq!(
+        stripe.books(Stripe::intents),
+        ["succeeded", "requires_confirmation"]
+    );
     assert_eq!(stripe.moved(), [42_000]);
 }
 
@@ -113,19 +138,28 @@ async fn a_crash_before_the_intent_is_committed_fails_the_payment(db: Database) 
     let app = app.restart().await;
 
     let payment = app.pay(&order).await;
-    assert_eq!(app.settled(payment.id()).await.outcome(), "200 FAILED PG_UNAVAILABLE");
+    assert_eq!(
+        app.settled(payment.id()).await.outcome(),
+        "200 FAILED PG_UNAVAILABLE"
+    );
     assert_eq!((stripe.count(Call::Charge), stripe.moved()), (0, vec![]));
 }
 
 async fn what_stripe_refuses_to_create_is_a_bad_request(db: Database) {
     let (stripe, setup) = start(db);
     let app = setup.start().await;
-    for (order, code) in [(by("pm_missing"), "resource_missing"), (by("pm_card").with("amount", 49), "amount_too_small")] {
+    for (order, code) in [
+        (by("pm_missing"), "resource_missing"),
+        (by("pm_card").with("amount", 49), "amount_too_small"),
+    ] {
         let reply = app.pay(order).await;
         assert_eq!(reply.outcome(), "402 PG_BAD_REQUEST");
         assert_eq!(reply.subject()["gatewayCode"], code);
     }
-    assert_eq!((stripe.count(Call::Prepare), stripe.count(Call::Charge)), (2, 0));
+    assert_eq!(
+        (stripe.count(Call::Prepare), stripe.count(Call::Charge)),
+        (2, 0)
+    );
 }
 
 async fn a_declined_intent_is_canceled_so_that_it_cannot_be_paid_later(db: Database) {
@@ -134,7 +168,10 @@ async fn a_declined_intent_is_canceled_so_that_it_cannot_be_paid_later(db: Datab
     stripe.next(Call::Charge, [Act::Decline("lost_card")]);
 
     assert_eq!(app.pay(by("pm_card")).await.outcome(), "402 CARD_DECLINED");
-    assert_eq!(app.pay(by("pm_3ds")).await.outcome(), "402 AUTHENTICATION_REQUIRED");
+    assert_eq!(
+        app.pay(by("pm_3ds")).await.outcome(),
+        "402 AUTHENTICATION_REQUIRED"
+    );
 
     assert_eq!(stripe.books(Stripe::intents), ["canceled", "canceled"]);
     assert!(stripe.moved().is_empty());
@@ -143,11 +180,17 @@ async fn a_declined_intent_is_canceled_so_that_it_cannot_be_paid_later(db: Datab
 async fn a_decline_after_a_lost_answer_is_final_only_once_the_intent_is_canceled(db: Database) {
     let (stripe, setup) = start(db);
     let app = setup.start().await;
-    stripe.next(Call::Abort, [Act::Only(Answer::Reset), Act::Only(Answer::Reset)]);
+    stripe.next(
+        Call::Abort,
+        [Act::Only(Answer::Reset), Act::Only(Answer::Reset)],
+    );
     stripe.next(Call::Charge, [Act::Decline("do_not_honor")]);
     assert_eq!(app.pay(by("pm_card")).await.outcome(), "402 CARD_DECLINED");
 
-    stripe.next(Call::Charge, [Act::Only(Answer::Reset), Act::Decline("do_not_honor")]);
+    stripe.next(
+        Call::Charge,
+        [Act::Only(Answer::Reset), Act::Decline("do_not_honor")],
+    );
     let payment = app.pay(by("pm_card")).await;
 
     assert_eq!(payment.outcome(), "200 UNKNOWN PG_ERROR");
@@ -181,7 +224,10 @@ async fn a_stored_error_on_one_cancel_does_not_block_the_next(db: Database) {
 
     let payment = app.pay(by("pm_card")).await;
 
-    assert_eq!(app.settled(payment.id()).await.outcome(), "200 FAILED NOT_CHARGED");
+    assert_eq!(
+        app.settled(payment.id()).await.outcome(),
+        "200 FAILED NOT_CHARGED"
+    );
     assert_eq!(stripe.count(Call::Abort), 2);
     assert_eq!(stripe.books(Stripe::intents), ["canceled"]);
 }
@@ -191,11 +237,18 @@ async fn stripe_gets_time_to_finish_a_charge_after_an_error_of_its_own(db: Datab
     let app = setup.start().await;
     let third_lookup = Gate::default();
     stripe.store_error(Call::Charge, stripe_error(500, "api_error", ""));
-    stripe.next(Call::Lookup, [Act::Obey, Act::Obey, Act::HoldRequest(third_lookup.clone())]);
+    stripe.next(
+        Call::Lookup,
+        [Act::Obey, Act::Obey, Act::HoldRequest(third_lookup.clone())],
+    );
 
     let repaired = app.pay(by("pm_card")).await;
     assert_eq!(repaired.outcome(), "200 UNKNOWN PG_ERROR");
-    assert_eq!(stripe.count(Call::Charge), 2, "a replayed error is not asked for again");
+    assert_eq!(
+        stripe.count(Call::Charge),
+        2,
+        "a replayed error is not asked for again"
+    );
     stripe.wait_for(Call::Lookup, 3).await;
     assert_eq!(stripe.count(Call::Abort), 0);
     stripe.books(|stripe| stripe.succeed(pg_ref(&repaired)));
@@ -204,7 +257,10 @@ async fn stripe_gets_time_to_finish_a_charge_after_an_error_of_its_own(db: Datab
 
     stripe.store_error(Call::Charge, stripe_error(500, "api_error", ""));
     let undone = app.pay(by("pm_card")).await;
-    assert_eq!(app.settled(undone.id()).await.outcome(), "200 FAILED NOT_CHARGED");
+    assert_eq!(
+        app.settled(undone.id()).await.outcome(),
+        "200 FAILED NOT_CHARGED"
+    );
     assert_eq!(stripe.books(Stripe::intents), ["succeeded", "canceled"]);
 }
 
@@ -214,7 +270,10 @@ async fn a_processing_payment_is_left_to_stripe(db: Database) {
     let (good, bad) = (app.pay(by("pm_debit")).await, app.pay(by("pm_debit")).await);
 
     stripe.wait_for(Call::Lookup, 10).await;
-    assert_eq!(app.fetch(good.id()).await.outcome(), "200 UNKNOWN PROCESSING");
+    assert_eq!(
+        app.fetch(good.id()).await.outcome(),
+        "200 UNKNOWN PROCESSING"
+    );
     assert_eq!(stripe.count(Call::Abort), 0);
     stripe.books(|stripe| {
         stripe.succeed(pg_ref(&good));
@@ -222,7 +281,10 @@ async fn a_processing_payment_is_left_to_stripe(db: Database) {
     });
 
     assert_eq!(app.settled(good.id()).await.outcome(), "200 PAID");
-    assert_eq!(app.settled(bad.id()).await.outcome(), "200 FAILED CARD_DECLINED");
+    assert_eq!(
+        app.settled(bad.id()).await.outcome(),
+        "200 FAILED CARD_DECLINED"
+    );
     assert_eq!(stripe.books(Stripe::intents), ["succeeded", "canceled"]);
 }
 
@@ -231,10 +293,16 @@ async fn a_pending_refund_is_not_a_refund_yet(db: Database) {
     let app = setup.start().await;
     let payment = paid(&app, by("pm_card")).await;
     stripe.books(|stripe| stripe.refunds_start_pending = true);
-    let (good, bad) = (refund(&app, &payment, 1_000).await, refund(&app, &payment, 2_000).await);
+    let (good, bad) = (
+        refund(&app, &payment, 1_000).await,
+        refund(&app, &payment, 2_000).await,
+    );
 
     stripe.wait_for(Call::RefundLookup, 10).await;
-    assert_eq!(app.fetch(good.id()).await.outcome(), "200 UNKNOWN PROCESSING");
+    assert_eq!(
+        app.fetch(good.id()).await.outcome(),
+        "200 UNKNOWN PROCESSING"
+    );
     assert_eq!(app.fetch(payment.id()).await["refundedAmount"], 0);
     stripe.books(|stripe| {
         stripe.object(pg_ref(&good))["status"] = json!("succeeded");
@@ -242,7 +310,10 @@ async fn a_pending_refund_is_not_a_refund_yet(db: Database) {
     });
 
     assert_eq!(app.settled(good.id()).await.outcome(), "200 SUCCEEDED");
-    assert_eq!(app.settled(bad.id()).await.outcome(), "200 FAILED REFUND_DECLINED");
+    assert_eq!(
+        app.settled(bad.id()).await.outcome(),
+        "200 FAILED REFUND_DECLINED"
+    );
     assert_eq!(app.fetch(payment.id()).await["refundableAmount"], 41_000);
     assert_eq!(stripe.moved(), [42_000, -1_000, -2_000, 2_000]);
 }
@@ -260,7 +331,10 @@ async fn a_lost_refund_is_found_on_any_page(db: Database) {
 
     lookup.open();
 
-    assert_eq!(pg_ref(&app.reaches(lost.id(), "SUCCEEDED").await), stripe.ledger()[1].pg_ref);
+    assert_eq!(
+        pg_ref(&app.reaches(lost.id(), "SUCCEEDED").await),
+        stripe.ledger()[1].pg_ref
+    );
     assert_eq!(stripe.count(Call::Refund), 1);
 }
 
@@ -279,7 +353,10 @@ async fn a_refund_is_not_sent_again_once_its_key_may_have_expired(db: Database) 
 
     let app = app.setup().with_reconciler().start().await;
 
-    assert_eq!(app.settled(lost.id()).await.outcome(), "200 MANUAL_REVIEW UNRESOLVED");
+    assert_eq!(
+        app.settled(lost.id()).await.outcome(),
+        "200 MANUAL_REVIEW UNRESOLVED"
+    );
     stripe.always(Call::RefundLookup, Act::Obey);
     app.reaches(lost.id(), "SUCCEEDED").await;
     assert_eq!(stripe.moved(), [42_000, -1_000]);
@@ -293,8 +370,14 @@ async fn a_refund_with_a_stored_error_goes_to_review_still_reserved(db: Database
 
     let stuck = refund(&app, &payment, 42_000).await;
 
-    assert_eq!(app.settled(stuck.id()).await.outcome(), "200 MANUAL_REVIEW UNRESOLVED");
-    assert_eq!(refund(&app, &payment, 1).await.outcome(), "409 REFUND_EXCEEDS_BALANCE");
+    assert_eq!(
+        app.settled(stuck.id()).await.outcome(),
+        "200 MANUAL_REVIEW UNRESOLVED"
+    );
+    assert_eq!(
+        refund(&app, &payment, 1).await.outcome(),
+        "409 REFUND_EXCEEDS_BALANCE"
+    );
     let keys_are_ours = |call: &Received| call.header("idempotency-key") == Some(stuck.id());
     assert!(stripe.calls(Call::Refund).iter().all(keys_are_ours));
     assert_eq!(stripe.moved(), [42_000]);
@@ -304,14 +387,31 @@ async fn a_stored_refusal_settles_a_refund_that_was_in_doubt(db: Database) {
     let (stripe, setup) = start(db);
     let app = setup.start().await;
     let payment = paid(&app, by("pm_card")).await;
-    let unstored = answer(stripe_error(400, "invalid_request_error", "charge_disputed"));
-    stripe.next(Call::Refund, [Act::Only(Answer::Reset), Act::Only(unstored), Act::Decline("charge_disputed")]);
+    let unstored = answer(stripe_error(
+        400,
+        "invalid_request_error",
+        "charge_disputed",
+    ));
+    stripe.next(
+        Call::Refund,
+        [
+            Act::Only(Answer::Reset),
+            Act::Only(unstored),
+            Act::Decline("charge_disputed"),
+        ],
+    );
 
     let refused = refund(&app, &payment, 1_000).await;
 
     assert_eq!(refused.outcome(), "200 UNKNOWN PG_ERROR");
-    assert_eq!(app.settled(refused.id()).await.outcome(), "200 FAILED REFUND_DECLINED");
-    assert_eq!((stripe.count(Call::Refund), stripe.moved()), (4, vec![42_000]));
+    assert_eq!(
+        app.settled(refused.id()).await.outcome(),
+        "200 FAILED REFUND_DECLINED"
+    );
+    assert_eq!(
+        (stripe.count(Call::Refund), stripe.moved()),
+        (4, vec![42_000])
+    );
 }
 
 async fn a_refund_that_fails_later_is_one_discrepancy(db: Database) {
@@ -346,5 +446,8 @@ async fn a_dispute_and_a_refund_in_the_dashboard_are_discrepancies(db: Database)
 
     assert_eq!(discrepancies(&app.db).await, ["MISSING_HERE", "DISPUTED"]);
     let after = app.fetch(payment.id()).await;
-    assert_eq!((&after["status"], &after["refundedAmount"]), (&json!("PAID"), &json!(500)));
+    assert_eq!(
+        (&after["status"], &after["refundedAmount"]),
+        (&json!("PAID"), &json!(500))
+    );
 }

@@ -62,11 +62,20 @@ async fn a_confirm_carries_the_orders_own_id_unless_another_is_given(db: Databas
     paid(&app, &korean).await;
 
     let calls = toss.calls(Call::Charge);
-    assert_eq!(calls[0].body, json!({"paymentKey": key, "orderId": plain.id(), "amount": 42_000}));
-    assert_eq!(calls[1].body["orderId"], korean.body["paymentMethod"]["orderId"]);
+    assert_eq!(
+        calls[0].body,
+        json!({"paymentKey": key, "orderId": plain.id(), "amount": 42_000})
+    );
+    assert_eq!(
+        calls[1].body["orderId"],
+        korean.body["paymentMethod"]["orderId"]
+    );
     let time = |text: &Value| text.as_str().unwrap().parse::<Timestamp>().unwrap();
     let approved_at = toss.books(|toss| time(&toss.payment(&key)["approvedAt"]));
-    assert_eq!((pg_ref(&payment), time(&payment["paidAt"])), (key.as_str(), approved_at));
+    assert_eq!(
+        (pg_ref(&payment), time(&payment["paidAt"])),
+        (key.as_str(), approved_at)
+    );
 }
 
 async fn a_billing_charge_goes_under_our_id_with_a_name_that_fits(db: Database) {
@@ -79,7 +88,10 @@ async fn a_billing_charge_goes_under_our_id_with_a_name_that_fits(db: Database) 
 
     let calls = toss.calls(Call::Charge);
     assert_eq!(calls[0].body["orderId"], payment.id());
-    let names: Vec<_> = calls.iter().map(|call| call.body["orderName"].as_str().unwrap()).collect();
+    let names: Vec<_> = calls
+        .iter()
+        .map(|call| call.body["orderName"].as_str().unwrap())
+        .collect();
     assert_eq!(names, ["12월 구독", &"가".repeat(100), &"🎁".repeat(50)]);
     assert_eq!(toss.moved(), [42_000; 3]);
 }
@@ -140,14 +152,20 @@ async fn a_stored_error_is_settled_by_a_lookup(db: Database) {
     assert_eq!(charged.outcome(), "200 UNKNOWN PG_ERROR");
     assert_eq!(aborted.outcome(), "200 UNKNOWN PG_ERROR");
     assert_eq!(app.settled(charged.id()).await.outcome(), "200 PAID");
-    assert_eq!(app.settled(aborted.id()).await.outcome(), "200 FAILED NOT_CHARGED");
+    assert_eq!(
+        app.settled(aborted.id()).await.outcome(),
+        "200 FAILED NOT_CHARGED"
+    );
     assert_eq!(toss.moved(), [42_000]);
 }
 
 async fn a_billing_charge_is_not_sent_again_after_an_error_from_toss(db: Database) {
     let (toss, _, setup) = widget(db);
     let app = setup.start().await;
-    toss.work_and_store_error(Call::Charge, toss_error(500, "FAILED_CARD_COMPANY_RESPONSE"));
+    toss.work_and_store_error(
+        Call::Charge,
+        toss_error(500, "FAILED_CARD_COMPANY_RESPONSE"),
+    );
 
     let payment = app.pay(billing()).await;
 
@@ -159,9 +177,18 @@ async fn a_billing_charge_is_not_sent_again_after_an_error_from_toss(db: Databas
 async fn a_decline_after_a_lost_answer_needs_the_payments_own_word(db: Database) {
     let (toss, _, setup) = widget(db);
     let app = setup.start().await;
-    for (forgets, outcome) in [(false, "200 FAILED CARD_DECLINED"), (true, "200 MANUAL_REVIEW UNRESOLVED")] {
+    for (forgets, outcome) in [
+        (false, "200 FAILED CARD_DECLINED"),
+        (true, "200 MANUAL_REVIEW UNRESOLVED"),
+    ] {
         toss.books(|toss| toss.forgets_declined_billing = forgets);
-        toss.next(Call::Charge, [Act::Only(Answer::Reset), Act::Decline("REJECT_CARD_PAYMENT")]);
+        toss.next(
+            Call::Charge,
+            [
+                Act::Only(Answer::Reset),
+                Act::Decline("REJECT_CARD_PAYMENT"),
+            ],
+        );
 
         let payment = app.pay(billing()).await;
 
@@ -180,11 +207,23 @@ async fn a_payment_key_pays_for_one_order(db: Database) {
     let payment = paid(&app, &first).await;
     let second = order().with("paymentMethod", method);
 
-    assert_eq!(app.pay(&second).await.outcome(), "409 PAYMENT_METHOD_IN_USE");
+    assert_eq!(
+        app.pay(&second).await.outcome(),
+        "409 PAYMENT_METHOD_IN_USE"
+    );
     cancel(&app, &payment).await;
-    app.once(payment.id(), "refunded", |it| it["refundedAmount"] == 42_000).await;
-    assert_eq!(app.pay(&second).await.outcome(), "409 PAYMENT_METHOD_IN_USE");
-    assert_eq!((toss.count(Call::Charge), toss.moved()), (1, vec![42_000, -42_000]));
+    app.once(payment.id(), "refunded", |it| {
+        it["refundedAmount"] == 42_000
+    })
+    .await;
+    assert_eq!(
+        app.pay(&second).await.outcome(),
+        "409 PAYMENT_METHOD_IN_USE"
+    );
+    assert_eq!(
+        (toss.count(Call::Charge), toss.moved()),
+        (1, vec![42_000, -42_000])
+    );
 }
 
 async fn a_key_that_a_failed_payment_gave_up_is_not_held_against_it(db: Database) {
@@ -207,14 +246,18 @@ async fn a_key_that_was_already_processed_is_adopted_only_for_its_own_order(db: 
     let (toss, _, setup) = widget(db);
     let app = setup.start().await;
     let yesterday = Timestamp::now() - SignedDuration::from_hours(24);
-    let [(own, own_key), (other, other_key), (returned, returned_key)] = [(); 3].map(|()| authenticated(&toss));
+    let [(own, own_key), (other, other_key), (returned, returned_key)] =
+        [(); 3].map(|()| authenticated(&toss));
     toss.books(|toss| {
         for key in [&own_key, &other_key, &returned_key] {
             toss.approve_at(key, yesterday);
         }
         toss.cancel_in_console(&returned_key, 42_000);
     });
-    let borrowed = order().with("paymentMethod", json!({"paymentKey": other_key, "orderId": other.id()}));
+    let borrowed = order().with(
+        "paymentMethod",
+        json!({"paymentKey": other_key, "orderId": other.id()}),
+    );
     let before = toss.moved();
 
     const REVIEW: &str = "200 MANUAL_REVIEW UNRESOLVED";
@@ -231,12 +274,17 @@ async fn a_payment_that_never_expires_goes_to_review(db: Database) {
     let app = setup.without_retries().without_reconciler().start().await;
     toss.next(Call::Charge, [Act::Only(Answer::Reset)]);
     let payment = app.pay(peer.order()).await;
-    app.db.execute("UPDATE operations SET created_at = created_at - 3600000").await;
+    app.db
+        .execute("UPDATE operations SET created_at = created_at - 3600000")
+        .await;
     app.process.kill().await;
 
     let app = app.setup().with_reconciler().start().await;
 
-    assert_eq!(app.settled(payment.id()).await.outcome(), "200 MANUAL_REVIEW UNRESOLVED");
+    assert_eq!(
+        app.settled(payment.id()).await.outcome(),
+        "200 MANUAL_REVIEW UNRESOLVED"
+    );
     toss.books(Toss::expire);
     app.reaches(payment.id(), "FAILED").await;
     assert!(toss.moved().is_empty());
@@ -250,7 +298,10 @@ async fn a_cancelled_payment_that_was_never_approved_is_not_paid(db: Database) {
 
     let payment = app.pay(order).await;
 
-    assert_eq!(app.settled(payment.id()).await.outcome(), "200 MANUAL_REVIEW UNRESOLVED");
+    assert_eq!(
+        app.settled(payment.id()).await.outcome(),
+        "200 MANUAL_REVIEW UNRESOLVED"
+    );
     assert!(toss.moved().is_empty());
 }
 
@@ -263,11 +314,17 @@ async fn a_virtual_account_is_processing_and_its_refund_needs_an_operator(db: Da
 
     let payment = app.pay(order).await;
     toss.wait_for(Call::Lookup, 5).await;
-    assert_eq!(app.fetch(payment.id()).await.outcome(), "200 UNKNOWN PROCESSING");
+    assert_eq!(
+        app.fetch(payment.id()).await.outcome(),
+        "200 UNKNOWN PROCESSING"
+    );
     toss.books(|toss| toss.approve_at(&key, Timestamp::now()));
     assert_eq!(app.settled(payment.id()).await.outcome(), "200 PAID");
 
-    assert_eq!(refund(&app, &payment, 42_000).await.outcome(), "200 MANUAL_REVIEW NEEDS_OPERATOR");
+    assert_eq!(
+        refund(&app, &payment, 42_000).await.outcome(),
+        "200 MANUAL_REVIEW NEEDS_OPERATOR"
+    );
     assert_eq!((toss.count(Call::Refund), toss.moved()), (0, vec![42_000]));
 }
 
@@ -287,7 +344,11 @@ async fn refunds_go_one_at_a_time_each_expecting_the_balance(db: Database) {
 
     assert_eq!(second.outcome(), "200 UNKNOWN QUEUED");
     assert_eq!(app.settled(second.id()).await.outcome(), "200 SUCCEEDED");
-    let bodies: Vec<_> = toss.calls(Call::Refund).into_iter().map(|call| call.body).collect();
+    let bodies: Vec<_> = toss
+        .calls(Call::Refund)
+        .into_iter()
+        .map(|call| call.body)
+        .collect();
     let expected = [
         json!({"cancelReason": first.id(), "cancelAmount": 2_000, "refundableAmount": 42_000}),
         json!({"cancelReason": second.id(), "cancelAmount": 40_000, "refundableAmount": 40_000}),
@@ -300,7 +361,13 @@ async fn the_expected_balance_stops_a_refund_whose_key_was_forgotten(db: Databas
     let (toss, peer, setup) = widget(db);
     let app = setup.without_reconciler().start().await;
     let (payment, retry) = (paid(&app, peer.order()).await, Gate::default());
-    toss.next(Call::Refund, [Act::ObeyThen(Answer::Reset), Act::HoldRequest(retry.clone())]);
+    toss.next(
+        Call::Refund,
+        [
+            Act::ObeyThen(Answer::Reset),
+            Act::HoldRequest(retry.clone()),
+        ],
+    );
 
     let (reply, ()) = tokio::join!(refund(&app, &payment, 1_000), async {
         toss.wait_for(Call::Refund, 2).await;
@@ -324,12 +391,22 @@ async fn a_refund_is_not_sent_again_under_an_old_key_or_a_new_secret(db: Databas
         backdate_sending(&app.db, lost.id(), Duration::from_secs(days * 86_400)).await;
         app.process.kill().await;
 
-        let app = setup.clone().set("gateways.main.secret", secret).start().await;
+        let app = setup
+            .clone()
+            .set("gateways.main.secret", secret)
+            .start()
+            .await;
 
-        assert_eq!(app.settled(lost.id()).await.outcome(), "200 MANUAL_REVIEW UNRESOLVED");
+        assert_eq!(
+            app.settled(lost.id()).await.outcome(),
+            "200 MANUAL_REVIEW UNRESOLVED"
+        );
         app.process.kill().await;
     }
-    assert_eq!((toss.count(Call::Refund), toss.moved()), (2, vec![42_000; 2]));
+    assert_eq!(
+        (toss.count(Call::Refund), toss.moved()),
+        (2, vec![42_000; 2])
+    );
 }
 
 async fn a_refund_with_a_stored_error_goes_to_review_still_reserved(db: Database) {
@@ -340,7 +417,10 @@ async fn a_refund_with_a_stored_error_goes_to_review_still_reserved(db: Database
 
     let stuck = refund(&app, &payment, 1_000).await;
 
-    assert_eq!(app.settled(stuck.id()).await.outcome(), "200 MANUAL_REVIEW UNRESOLVED");
+    assert_eq!(
+        app.settled(stuck.id()).await.outcome(),
+        "200 MANUAL_REVIEW UNRESOLVED"
+    );
     assert_eq!(app.fetch(payment.id()).await["refundableAmount"], 41_000);
     assert_eq!(toss.moved(), [42_000]);
 }

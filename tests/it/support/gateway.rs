@@ -15,6 +15,8 @@ const PAGE_SIZE: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Call {
+    /// What some gateways need before a charge. The generic protocol has no such call.
+    Prepare,
     Charge,
     Lookup,
     Abort,
@@ -221,7 +223,7 @@ impl State {
                 self.look_up(id, "PAID")
             }
             Call::Transactions => (200, self.list(request)),
-            Call::Stray => (404, json!({"code": "NO_SUCH_ROUTE"})),
+            Call::Prepare | Call::Stray => (404, json!({"code": "NO_SUCH_ROUTE"})),
         }
     }
 

@@ -6,7 +6,9 @@ mod toss;
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-pub use stripe::{CLIENT_SECRET, NOTICE_SECRET, STRIPE_SECRET, Stripe, stripe_error, stripe_signature};
+pub use stripe::{
+    CLIENT_SECRET, NOTICE_SECRET, STRIPE_SECRET, Stripe, stripe_error, stripe_signature,
+};
 pub use toss::{BILLING_KEY, TOSS_SECRET, Toss, toss_error};
 
 use crate::support::{Act, Answer, Call, Received, Server, Setup, Value, eventually};
@@ -45,7 +47,10 @@ pub trait Books: Default + Send + 'static {
 enum Step {
     Act(Act),
     /// An error that takes the place of the true answer, under the idempotency key too.
-    Store { error: Response, after_working: bool },
+    Store {
+        error: Response,
+        after_working: bool,
+    },
 }
 
 #[derive(Default)]
@@ -64,7 +69,10 @@ pub struct Fake<B> {
 
 impl<B> Clone for Fake<B> {
     fn clone(&self) -> Self {
-        Self { server: self.server.clone(), state: self.state.clone() }
+        Self {
+            server: self.server.clone(),
+            state: self.state.clone(),
+        }
     }
 }
 
@@ -96,13 +104,19 @@ impl<B: Books> Fake<B> {
 
     /// The next such call does nothing, and its key gives this error from then on.
     pub fn store_error(&self, call: Call, error: Response) {
-        let step = Step::Store { error, after_working: false };
+        let step = Step::Store {
+            error,
+            after_working: false,
+        };
         self.state().next.entry(call).or_default().push_back(step);
     }
 
     /// The same, but the money moves.
     pub fn work_and_store_error(&self, call: Call, error: Response) {
-        let step = Step::Store { error, after_working: true };
+        let step = Step::Store {
+            error,
+            after_working: true,
+        };
         self.state().next.entry(call).or_default().push_back(step);
     }
 
@@ -165,7 +179,10 @@ async fn handle<B: Books>(state: Arc<Mutex<State<B>>>, request: Received) -> Ans
     let obey = || once(&|books| books.work(call, &request, None));
     let act = match step.unwrap_or(Step::Act(Act::Obey)) {
         Step::Act(act) => act,
-        Step::Store { error, after_working } => {
+        Step::Store {
+            error,
+            after_working,
+        } => {
             return once(&|books| {
                 if after_working {
                     books.work(call, &request, None);
@@ -184,7 +201,9 @@ async fn handle<B: Books>(state: Arc<Mutex<State<B>>>, request: Received) -> Ans
         }
         Act::Amend(fields) => once(&|books| {
             let (status, mut body) = books.work(call, &request, None);
-            body.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+            body.as_object_mut()
+                .unwrap()
+                .extend(fields.as_object().unwrap().clone());
             (status, body)
         }),
         Act::HoldRequest(gate) => {
@@ -219,7 +238,11 @@ impl<B: Books> State<B> {
 fn segments(request: &Received) -> Vec<String> {
     let decode = |segment: &str| {
         let field = format!("k={}", segment.replace('+', "%2B").replace('&', "%26"));
-        url::form_urlencoded::parse(field.as_bytes()).next().unwrap().1.into_owned()
+        url::form_urlencoded::parse(field.as_bytes())
+            .next()
+            .unwrap()
+            .1
+            .into_owned()
     };
     let path = request.path.strip_prefix("/v1/").unwrap_or_default();
     path.split('/').map(decode).collect()
@@ -227,7 +250,9 @@ fn segments(request: &Received) -> Vec<String> {
 
 /// Up to three of `items`, so that a few already need paging, and whether more follow.
 fn page(items: Vec<Value>, id_field: &str, after: Option<String>) -> (Vec<Value>, bool) {
-    let start = after.map_or(0, |id| items.iter().position(|it| it[id_field] == id).unwrap() + 1);
+    let start = after.map_or(0, |id| {
+        items.iter().position(|it| it[id_field] == id).unwrap() + 1
+    });
     let rest = &items[start..];
     (rest.iter().take(3).cloned().collect(), rest.len() > 3)
 }

@@ -14,7 +14,13 @@ pub const NOTICE_SECRET: &str = "whsec_fakeNoticeSecret0a77";
 pub const CLIENT_SECRET: &str = "fakeClientSecret6e19";
 const BAD_REQUEST: &str = "invalid_request_error";
 const CREATE_TAKES: &[&str] = &[
-    "amount", "currency", "customer", "payment_method", "capture_method", "description", "metadata",
+    "amount",
+    "currency",
+    "customer",
+    "payment_method",
+    "capture_method",
+    "description",
+    "metadata",
     "automatic_payment_methods",
 ];
 
@@ -33,13 +39,19 @@ pub struct Stripe {
 
 pub fn stripe_error(status: u16, kind: &str, code: &str) -> Response {
     let code = Some(code).filter(|code| !code.is_empty());
-    (status, json!({"error": {"type": kind, "code": code, "message": "Something went wrong."}}))
+    (
+        status,
+        json!({"error": {"type": kind, "code": code, "message": "Something went wrong."}}),
+    )
 }
 
 pub fn stripe_signature(secret: &str, body: &str, signed_at: Timestamp) -> String {
     let seconds = signed_at.as_second();
     let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap();
-    let digest = mac.chain_update(format!("{seconds}.{body}")).finalize().into_bytes();
+    let digest = mac
+        .chain_update(format!("{seconds}.{body}"))
+        .finalize()
+        .into_bytes();
     format!("t={seconds},v1={}", hex::encode(digest))
 }
 
@@ -48,8 +60,16 @@ fn new_id(prefix: &str) -> String {
 }
 
 fn metadata(form: &Form) -> Value {
-    let inner = |name: &str| Some(name.strip_prefix("metadata[")?.strip_suffix(']')?.to_owned());
-    form.iter().filter_map(|(name, value)| Some((inner(name)?, value.clone()))).collect()
+    let inner = |name: &str| {
+        Some(
+            name.strip_prefix("metadata[")?
+                .strip_suffix(']')?
+                .to_owned(),
+        )
+    };
+    form.iter()
+        .filter_map(|(name, value)| Some((inner(name)?, value.clone())))
+        .collect()
 }
 
 fn text(value: &Value) -> String {
@@ -79,7 +99,10 @@ impl Books for Stripe {
         let given = request.header("authorization").unwrap_or_default();
         if given != format!("Bearer {STRIPE_SECRET}") {
             let message = format!("Invalid API Key provided: {given}");
-            return Some((401, json!({"error": {"type": BAD_REQUEST, "message": message}})));
+            return Some((
+                401,
+                json!({"error": {"type": BAD_REQUEST, "message": message}}),
+            ));
         }
         let unpinned = request.header("stripe-version") != Some("2026-12-16.endive");
         unpinned.then(|| stripe_error(400, BAD_REQUEST, ""))
@@ -94,14 +117,23 @@ impl Books for Stripe {
             return answer(stripe_error(400, "idempotency_error", ""));
         }
         let headers = vec![("idempotent-replayed", "true".to_owned())];
-        Answer::Raw { status, headers, body: body.to_string() }
+        Answer::Raw {
+            status,
+            headers,
+            body: body.to_string(),
+        }
     }
 
     fn work(&mut self, call: Call, request: &Received, decline: Option<&str>) -> Response {
         let fields = format!("{}&{}", request.query, request.text);
-        let form: Form = url::form_urlencoded::parse(fields.as_bytes()).into_owned().collect();
+        let form: Form = url::form_urlencoded::parse(fields.as_bytes())
+            .into_owned()
+            .collect();
         let id = segments(request).get(1).cloned();
-        if id.as_ref().is_some_and(|id| !self.objects.iter().any(|it| it["id"] == *id)) {
+        if id
+            .as_ref()
+            .is_some_and(|id| !self.objects.iter().any(|it| it["id"] == *id))
+        {
             return stripe_error(404, BAD_REQUEST, "resource_missing");
         }
         let done = match (call, id) {
@@ -111,8 +143,13 @@ impl Books for Stripe {
             (Call::Lookup | Call::RefundLookup, Some(id)) => Ok(self.object(&id).clone()),
             (Call::Refund, _) => self.refund(&form, decline),
             (Call::RefundLookup, None) => {
-                let of_intent = |it: &&Value| it["object"] == "refund" && it["payment_intent"] == form["payment_intent"];
-                Ok(list(self.objects.iter().filter(of_intent).cloned().collect(), &form))
+                let of_intent = |it: &&Value| {
+                    it["object"] == "refund" && it["payment_intent"] == form["payment_intent"]
+                };
+                Ok(list(
+                    self.objects.iter().filter(of_intent).cloned().collect(),
+                    &form,
+                ))
             }
             (Call::Transactions, _) => Ok(self.balance_transactions(&form)),
             _ => Err(stripe_error(404, BAD_REQUEST, "")),
@@ -139,7 +176,10 @@ impl Stripe {
 
     /// The status of every intent, oldest first.
     pub fn intents(&mut self) -> Vec<String> {
-        let intents = self.objects.iter().filter(|it| it["object"] == "payment_intent");
+        let intents = self
+            .objects
+            .iter()
+            .filter(|it| it["object"] == "payment_intent");
         intents.map(|intent| text(&intent["status"])).collect()
     }
 
@@ -178,8 +218,15 @@ impl Stripe {
     }
 
     pub fn refund_in_dashboard(&mut self, intent: &str, amount: i64) -> Value {
-        let form = [("payment_intent", intent.to_owned()), ("amount", amount.to_string())];
-        self.refund(&form.map(|(name, value)| (name.to_owned(), value)).into(), None).unwrap()
+        let form = [
+            ("payment_intent", intent.to_owned()),
+            ("amount", amount.to_string()),
+        ];
+        self.refund(
+            &form.map(|(name, value)| (name.to_owned(), value)).into(),
+            None,
+        )
+        .unwrap()
     }
 
     pub fn dispute(&mut self, intent: &str) -> Value {
@@ -210,7 +257,10 @@ impl Stripe {
     /// The line is in the settlement currency, so its amount is not the object's.
     fn book(&mut self, kind: &str, source: &Value, pg_ref: &str, sign: i64) {
         let amount = sign * source["amount"].as_i64().unwrap();
-        self.ledger.push(Entry { pg_ref: pg_ref.to_owned(), amount });
+        self.ledger.push(Entry {
+            pg_ref: pg_ref.to_owned(),
+            amount,
+        });
         self.lines.push(json!({
             "id": new_id("txn"), "type": kind, "amount": amount * 3, "currency": "chf",
             "created": Timestamp::now().as_second(), "source": source["id"],
@@ -229,24 +279,36 @@ impl Stripe {
 
     fn create(&mut self, form: &Form) -> Result<Value, Response> {
         let amount: i64 = form["amount"].parse().unwrap();
-        if !form.keys().all(|name| CREATE_TAKES.contains(&name.split('[').next().unwrap())) {
+        if !form
+            .keys()
+            .all(|name| CREATE_TAKES.contains(&name.split('[').next().unwrap()))
+        {
             return Err(stripe_error(400, BAD_REQUEST, "parameter_unknown"));
         } else if form["payment_method"] == "pm_missing" {
             return Err(stripe_error(404, BAD_REQUEST, "resource_missing"));
         } else if amount < 50 {
             return Err(stripe_error(400, BAD_REQUEST, "amount_too_small"));
         }
-        Ok(self.add("pi", "payment_intent", json!({
-            "status": "requires_confirmation", "amount": amount, "amount_received": 0,
-            "currency": form["currency"], "payment_method": form["payment_method"],
-            "metadata": metadata(form), "client_secret": format!("pi_secret_{CLIENT_SECRET}"),
-            "last_payment_error": null, "latest_charge": null,
-        })))
+        Ok(self.add(
+            "pi",
+            "payment_intent",
+            json!({
+                "status": "requires_confirmation", "amount": amount, "amount_received": 0,
+                "currency": form["currency"], "payment_method": form["payment_method"],
+                "metadata": metadata(form), "client_secret": format!("pi_secret_{CLIENT_SECRET}"),
+                "last_payment_error": null, "latest_charge": null,
+            }),
+        ))
     }
 
     fn open_intent(&mut self, id: &str) -> Result<&mut Value, Response> {
-        let intent = Some(self.object(id)).filter(|it| text(&it["status"]).starts_with("requires_"));
-        intent.ok_or(stripe_error(400, BAD_REQUEST, "payment_intent_unexpected_state"))
+        let intent =
+            Some(self.object(id)).filter(|it| text(&it["status"]).starts_with("requires_"));
+        intent.ok_or(stripe_error(
+            400,
+            BAD_REQUEST,
+            "payment_intent_unexpected_state",
+        ))
     }
 
     fn confirm(&mut self, id: &str, form: &Form, decline: Option<&str>) -> Result<Value, Response> {
@@ -271,7 +333,10 @@ impl Stripe {
     }
 
     fn refund(&mut self, form: &Form, decline: Option<&str>) -> Result<Value, Response> {
-        let (intent, amount) = (&form["payment_intent"], form["amount"].parse::<i64>().unwrap());
+        let (intent, amount) = (
+            &form["payment_intent"],
+            form["amount"].parse::<i64>().unwrap(),
+        );
         let charge = self.charge_of(intent).clone();
         let left = charge["amount"].as_i64().unwrap() - charge["amount_refunded"].as_i64().unwrap();
         if let Some(code) = decline {
@@ -281,11 +346,15 @@ impl Stripe {
         } else if amount > left {
             return Err(stripe_error(400, BAD_REQUEST, ""));
         }
-        let refund = self.add("re", "refund", json!({
-            "status": if self.refunds_start_pending { "pending" } else { "succeeded" },
-            "amount": amount, "currency": charge["currency"], "charge": charge["id"],
-            "payment_intent": intent, "metadata": metadata(form),
-        }));
+        let refund = self.add(
+            "re",
+            "refund",
+            json!({
+                "status": if self.refunds_start_pending { "pending" } else { "succeeded" },
+                "amount": amount, "currency": charge["currency"], "charge": charge["id"],
+                "payment_intent": intent, "metadata": metadata(form),
+            }),
+        );
         self.note_refunded(&refund, 1);
         self.book("refund", &refund, &text(&refund["id"]), -1);
         Ok(refund)

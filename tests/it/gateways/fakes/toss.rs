@@ -21,11 +21,17 @@ pub struct Toss {
 }
 
 pub fn toss_error(status: u16, code: &str) -> Response {
-    (status, json!({"code": code, "message": "요청을 처리할 수 없습니다."}))
+    (
+        status,
+        json!({"code": code, "message": "요청을 처리할 수 없습니다."}),
+    )
 }
 
 fn korean(time: Timestamp) -> String {
-    format!("{}+09:00", KOREA.to_datetime(time).strftime("%Y-%m-%dT%H:%M:%S"))
+    format!(
+        "{}+09:00",
+        KOREA.to_datetime(time).strftime("%Y-%m-%dT%H:%M:%S")
+    )
 }
 
 impl Books for Toss {
@@ -46,7 +52,9 @@ impl Books for Toss {
 
     /// A reissued key has more characters, and the old one still works.
     fn turn_away(&self, request: &Received) -> Option<Response> {
-        let basic = request.header("authorization").and_then(|it| it.strip_prefix("Basic "));
+        let basic = request
+            .header("authorization")
+            .and_then(|it| it.strip_prefix("Basic "));
         let login = BASE64_STANDARD.decode(basic.unwrap_or_default()).unwrap();
         if !(login.starts_with(TOSS_SECRET.as_bytes()) && login.ends_with(b":")) {
             return Some(toss_error(401, "UNAUTHORIZED_KEY"));
@@ -56,7 +64,11 @@ impl Books for Toss {
     }
 
     fn scope(request: &Received, key: &str) -> String {
-        format!("{key} {:?} {}", request.header("authorization"), request.path)
+        format!(
+            "{key} {:?} {}",
+            request.header("authorization"),
+            request.path
+        )
     }
 
     /// The body is not compared, and nothing marks the answer as old.
@@ -71,9 +83,15 @@ impl Books for Toss {
             (Call::Charge, _) => self.confirm(body, decline),
             (Call::Refund, _) => self.cancel(&path[1], body, decline),
             (Call::Lookup, _) => {
-                let field = if path.len() == 3 { "orderId" } else { "paymentKey" };
+                let field = if path.len() == 3 {
+                    "orderId"
+                } else {
+                    "paymentKey"
+                };
                 let found = self.find(field, path.last().unwrap());
-                found.map(|at| self.payments[at].clone()).ok_or(toss_error(404, "NOT_FOUND_PAYMENT"))
+                found
+                    .map(|at| self.payments[at].clone())
+                    .ok_or(toss_error(404, "NOT_FOUND_PAYMENT"))
             }
             (Call::Transactions, _) => Ok(self.list(request)),
             _ => Err(toss_error(404, "NOT_FOUND")),
@@ -84,8 +102,15 @@ impl Books for Toss {
     fn ledger(&self) -> Vec<Entry> {
         let entry = |row: &Value| {
             let amount = row["amount"].as_i64().unwrap();
-            let (field, sign) = if row["status"] == "DONE" { ("paymentKey", 1) } else { ("transactionKey", -1) };
-            Entry { pg_ref: row[field].as_str().unwrap().to_owned(), amount: sign * amount }
+            let (field, sign) = if row["status"] == "DONE" {
+                ("paymentKey", 1)
+            } else {
+                ("transactionKey", -1)
+            };
+            Entry {
+                pg_ref: row[field].as_str().unwrap().to_owned(),
+                amount: sign * amount,
+            }
         };
         self.transactions.iter().map(entry).collect()
     }
@@ -109,7 +134,11 @@ impl Toss {
 
     /// The time to confirm runs out.
     pub fn expire(&mut self) {
-        for payment in self.payments.iter_mut().filter(|it| it["status"] == "IN_PROGRESS") {
+        for payment in self
+            .payments
+            .iter_mut()
+            .filter(|it| it["status"] == "IN_PROGRESS")
+        {
             payment["status"] = json!("EXPIRED");
             payment["failure"] = toss_error(400, "EXPIRED_PAYMENT").1;
         }
@@ -126,7 +155,9 @@ impl Toss {
     }
 
     fn find(&self, field: &str, value: &str) -> Option<usize> {
-        self.payments.iter().rposition(|payment| payment[field] == value)
+        self.payments
+            .iter()
+            .rposition(|payment| payment[field] == value)
     }
 
     fn open(&mut self, kind: &str, order_id: &str, amount: i64) -> usize {
@@ -146,7 +177,9 @@ impl Toss {
         let at = found.ok_or(toss_error(404, "NOT_FOUND_PAYMENT_SESSION"))?;
         let payment = &mut self.payments[at];
         match payment["status"].as_str().unwrap() {
-            _ if payment["totalAmount"] != body["amount"] => Err(toss_error(403, "FORBIDDEN_REQUEST")),
+            _ if payment["totalAmount"] != body["amount"] => {
+                Err(toss_error(403, "FORBIDDEN_REQUEST"))
+            }
             "IN_PROGRESS" if payment["virtualAccount"].is_object() => {
                 payment["status"] = json!("WAITING_FOR_DEPOSIT");
                 Ok(payment.clone())
@@ -198,8 +231,15 @@ impl Toss {
         self.book(at, amount, time);
     }
 
-    fn cancel(&mut self, key: &str, body: &Value, decline: Option<&str>) -> Result<Value, Response> {
-        let at = self.find("paymentKey", key).ok_or(toss_error(404, "NOT_FOUND_PAYMENT"))?;
+    fn cancel(
+        &mut self,
+        key: &str,
+        body: &Value,
+        decline: Option<&str>,
+    ) -> Result<Value, Response> {
+        let at = self
+            .find("paymentKey", key)
+            .ok_or(toss_error(404, "NOT_FOUND_PAYMENT"))?;
         let payment = &mut self.payments[at];
         let balance = payment["balanceAmount"].as_i64().unwrap();
         let amount = body["cancelAmount"].as_i64().unwrap_or(balance);
@@ -209,13 +249,20 @@ impl Toss {
             return Err(toss_error(400, "ALREADY_CANCELED_PAYMENT"));
         } else if payment["approvedAt"].is_null() {
             return Err(toss_error(403, "NOT_CANCELABLE_PAYMENT"));
-        } else if body["refundableAmount"].as_i64().is_some_and(|expected| expected != balance) {
+        } else if body["refundableAmount"]
+            .as_i64()
+            .is_some_and(|expected| expected != balance)
+        {
             return Err(toss_error(400, "NOT_MATCHES_REFUNDABLE_AMOUNT"));
         } else if amount > balance {
             return Err(toss_error(403, "NOT_CANCELABLE_AMOUNT"));
         }
         let in_one_go = payment["totalAmount"] == amount;
-        payment["status"] = json!(if in_one_go { "CANCELED" } else { "PARTIAL_CANCELED" });
+        payment["status"] = json!(if in_one_go {
+            "CANCELED"
+        } else {
+            "PARTIAL_CANCELED"
+        });
         payment["balanceAmount"] = json!(balance - amount);
         let now = Timestamp::now();
         let cancel = json!({
@@ -246,11 +293,21 @@ impl Toss {
         };
         let range = time("startDate")..=time("endDate");
         let mut rows = self.transactions.clone();
-        rows.retain(|row| range.contains(&row["transactionAt"].as_str().unwrap().parse::<Timestamp>().unwrap()));
+        rows.retain(|row| {
+            range.contains(
+                &row["transactionAt"]
+                    .as_str()
+                    .unwrap()
+                    .parse::<Timestamp>()
+                    .unwrap(),
+            )
+        });
         // Nobody knows what a cancel's row holds here, so it holds nothing of use.
         for row in rows.iter_mut().filter(|row| row["status"] != "DONE") {
             row["amount"] = json!(-1);
         }
-        page(rows, "transactionKey", request.parameter("startingAfter")).0.into()
+        page(rows, "transactionKey", request.parameter("startingAfter"))
+            .0
+            .into()
     }
 }
