@@ -7,6 +7,8 @@ use super::{
     operation::named_enum,
 };
 
+pub const DISCREPANCY_PREFIX: &str = "dsc_";
+
 named_enum!(DiscrepancyKind {
     MissingHere,
     MissingAtGateway,
@@ -40,7 +42,7 @@ impl Discrepancy {
         now: Time,
     ) -> Discrepancy {
         Discrepancy {
-            id: new_id("dsc_", now),
+            id: new_id(DISCREPANCY_PREFIX, now),
             gateway: gateway.to_owned(),
             kind,
             subject: storable(subject),

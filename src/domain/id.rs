@@ -27,10 +27,14 @@ pub fn first_id_at(kind: Kind, time: Time) -> String {
 
 /// What `text` names, if it has the form of one of our ids.
 pub fn kind_of_id(text: &str) -> Option<Kind> {
-    [Kind::Charge, Kind::Refund].into_iter().find(|kind| {
-        text.strip_prefix(kind.id_prefix())
-            .is_some_and(|hex| hex.len() == 32 && hex.bytes().all(|b| b.is_ascii_hexdigit()))
-    })
+    let has_prefix = |kind: &Kind| serial_of(kind.id_prefix(), text).is_some();
+    [Kind::Charge, Kind::Refund].into_iter().find(has_prefix)
+}
+
+/// The digits of an id that has this prefix. By them, ids of different kinds sort by time too.
+pub fn serial_of<'a>(prefix: &str, text: &'a str) -> Option<&'a str> {
+    text.strip_prefix(prefix)
+        .filter(|hex| hex.len() == 32 && hex.bytes().all(|b| b.is_ascii_hexdigit()))
 }
 
 #[cfg(test)]

@@ -143,6 +143,8 @@ impl EventType {
     }
 }
 
+pub const EVENT_PREFIX: &str = "evt_";
+
 pub struct Event {
     pub id: String,
     pub operation_id: String,
@@ -169,7 +171,7 @@ impl Event {
             data: View::of(row),
         };
         Event {
-            id: new_id("evt_", now),
+            id: new_id(EVENT_PREFIX, now),
             operation_id: row.id.clone(),
             payment_id: row.payment_id.clone(),
             order_id: row.order_id.clone(),

@@ -16,10 +16,10 @@ mod time;
 mod view;
 
 pub use books::{Books, NewRefund, Obstacle, Permission};
-pub use discrepancy::{Discrepancy, DiscrepancyKind};
+pub use discrepancy::{DISCREPANCY_PREFIX, Discrepancy, DiscrepancyKind};
 pub use evidence::{Aftermath, Doubt, Evidence, Failure, Prepared, Receipt, Refusal, Sender};
-pub use id::{first_id_at, kind_of_id, new_id};
-pub use journal::{Actor, Change, Commit, Entry, Event, EventType, Write};
+pub use id::{first_id_at, kind_of_id, new_id, serial_of};
+pub use journal::{Actor, Change, Commit, EVENT_PREFIX, Entry, Event, EventType, Write};
 pub use method::PaymentMethod;
 pub use money::{Currency, MAX_AMOUNT, Money};
 pub use operation::{

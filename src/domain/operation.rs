@@ -25,7 +25,7 @@ pub(super) use named_enum;
 named_enum!(Kind { Charge, Refund });
 
 impl Kind {
-    pub fn id_prefix(self) -> &'static str {
+    pub const fn id_prefix(self) -> &'static str {
         match self {
             Kind::Charge => "pay_",
             Kind::Refund => "ref_",

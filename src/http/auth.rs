@@ -8,7 +8,8 @@ use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
-use super::{Problem, Shared};
+use super::{Problem, Shared, origin};
+use crate::domain::Actor;
 
 /// Digests have one length, so comparing them tells nothing about a key's.
 pub enum Keys {
@@ -30,6 +31,14 @@ impl Keys {
                 let matches = known.iter().map(|known| known.ct_eq(&given));
                 matches.fold(Choice::from(0), |any, one| any | one).into()
             }
+        }
+    }
+
+    /// With no key to ask for, any page that the developer has open could otherwise call us.
+    pub(super) fn guard_if_open(&self, request: &Parts) -> Result<(), Problem> {
+        match self {
+            Keys::Only(_) => Ok(()),
+            Keys::NoneNeeded => origin::local_host(request).and(origin::same_site(request)),
         }
     }
 }
@@ -54,12 +63,44 @@ impl FromRequestParts<Shared> for Shop {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, service: &Shared) -> Result<Shop, Problem> {
+        service.api_keys.guard_if_open(parts)?;
         match bearer(&parts.headers) {
             key if service.api_keys.admit(key) => Ok(Shop),
             None => Err(unauthorized(
                 "Send an API key, as `Authorization: Bearer KEY`.",
             )),
             Some(_) => Err(unauthorized("That is not one of this service's API keys.")),
+        }
+    }
+}
+
+/// A request from an operator, who goes into the history under the start of the key's digest.
+pub struct Operator(pub Actor);
+
+impl Operator {
+    pub fn holding(digest: &[u8; 32]) -> Operator {
+        Operator(Actor::Operator(hex::encode(&digest[..4])))
+    }
+}
+
+impl FromRequestParts<Shared> for Operator {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Shared) -> Result<Self, Problem> {
+        let keys = &service.operator_keys;
+        keys.guard_if_open(parts)?;
+        match (keys, bearer(&parts.headers)) {
+            (Keys::NoneNeeded, _) => Ok(Operator(Actor::Operator("dev".to_owned()))),
+            (Keys::Only(known), _) if known.is_empty() => Err(unauthorized(
+                "/admin is shut, because auth.operator_keys is empty.",
+            )),
+            (_, Some(key)) if keys.admit(Some(key)) => Ok(Operator::holding(&digest(key))),
+            (_, Some(_)) => Err(unauthorized(
+                "That is not one of this service's operator keys. An API key does not open /admin.",
+            )),
+            (_, None) => Err(unauthorized(
+                "Send an operator key, as `Authorization: Bearer KEY`.",
+            )),
         }
     }
 }

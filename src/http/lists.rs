@@ -14,7 +14,7 @@ use super::{
     parameters::{Parameters, Segment},
 };
 use crate::{
-    domain::{Kind, Status, View, kind_of_id},
+    domain::{Kind, Status, View},
     store::Filter,
 };
 
@@ -24,6 +24,21 @@ pub struct Page<T> {
     pub items: Vec<T>,
     /// Send it as `cursor` to get the next page. It is `null` on the last.
     pub next_cursor: Option<String>,
+}
+
+impl<T> Page<T> {
+    /// `rows` were read with `limit + 1`: the one too many shows that there is another page.
+    pub fn of<'a, R>(
+        rows: &'a [R],
+        limit: usize,
+        id: impl Fn(&R) -> &str,
+        show: impl Fn(&'a R) -> T,
+    ) -> Page<T> {
+        Page {
+            items: rows.iter().take(limit).map(show).collect(),
+            next_cursor: (rows.len() > limit).then(|| id(&rows[limit - 1]).to_owned()),
+        }
+    }
 }
 
 pub async fn payments(
@@ -65,11 +80,7 @@ async fn list(
         .store
         .list(kind, &filter, limit + 1)
         .await?;
-    let page = Page {
-        items: rows.iter().take(limit).map(View::of).collect(),
-        next_cursor: (rows.len() > limit).then(|| rows[limit - 1].id.clone()),
-    };
-    Ok(Json(page).into_response())
+    Ok(Json(Page::of(&rows, limit, |row| &row.id, View::of)).into_response())
 }
 
 fn filter(kind: Kind, parameters: &mut Parameters) -> Result<Filter, Problem> {
@@ -88,9 +99,7 @@ fn filter(kind: Kind, parameters: &mut Parameters) -> Result<Filter, Problem> {
         })?,
         from: parameters.time("from")?,
         to: parameters.time("to")?,
-        before: parameters.take("cursor", "the nextCursor of the page before", |text| {
-            (kind_of_id(text) == Some(kind)).then(|| text.to_owned())
-        })?,
+        before: parameters.cursor(&[kind.id_prefix()])?,
     };
     match (filter.from, filter.to) {
         (Some(from), Some(to)) if from > to => Err(Problem::invalid("from is later than to.")),

@@ -1,5 +1,6 @@
 //! The HTTP interface. It reads requests and writes replies, and holds no rules about money.
 
+mod admin;
 mod auth;
 mod body;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod idempotency;
 mod lists;
 mod notices;
 mod observe;
+mod origin;
 mod outcome;
 mod parameters;
 mod payments;
@@ -61,6 +63,7 @@ pub fn router(service: Service) -> Router {
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .route("/metrics", get(health::metrics))
+        .merge(admin::routes())
         .fallback(async || Problem::not_found("There is no such route."))
         .method_not_allowed_fallback(async || {
             let detail =

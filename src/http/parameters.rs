@@ -9,7 +9,7 @@ use axum::{
 use jiff::Timestamp;
 
 use super::Problem;
-use crate::domain::Time;
+use crate::domain::{Time, serial_of};
 
 const MAX_WAIT: f64 = 30.0;
 const DEFAULT_LIMIT: usize = 50;
@@ -95,6 +95,14 @@ impl Parameters {
             },
         );
         Ok(limit?.unwrap_or(DEFAULT_LIMIT))
+    }
+
+    /// The last id of the page before, which has one of `prefixes`.
+    pub fn cursor(&mut self, prefixes: &[&str]) -> Result<Option<String>, Problem> {
+        self.take("cursor", "the nextCursor of the page before", |text| {
+            let fits = |prefix: &&str| serial_of(prefix, text).is_some();
+            prefixes.iter().any(fits).then(|| text.to_owned())
+        })
     }
 
     pub fn wait(&mut self) -> Result<Duration, Problem> {

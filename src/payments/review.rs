@@ -2,8 +2,10 @@
 
 use super::{Cause, Payments, Rejection};
 use crate::{
+    clock,
     domain::{Actor, Aftermath, Books, Evidence, Obstacle, Operation, Receipt, Status},
     gateway::Finding,
+    store::{Resolution, StoreError},
 };
 
 impl Payments {
@@ -39,6 +41,23 @@ impl Payments {
             Ok(()) => Ok(current),
             Err(obstacle) => Err(Cause::State(obstacle).at(current)),
         }
+    }
+
+    /// Whether it was still open. Closing one changes no payment or refund.
+    pub async fn close_discrepancy(
+        &self,
+        id: &str,
+        note: String,
+        operator: &Actor,
+    ) -> Result<bool, StoreError> {
+        let (at, by) = (clock::now(), operator.to_string());
+        let resolution = Resolution { at, by, note };
+        let closed = self.store.close_discrepancy(id, &resolution).await?;
+        if closed {
+            let actor = resolution.by;
+            tracing::info!(discrepancy_id = id, actor, "discrepancy resolved");
+        }
+        Ok(closed)
     }
 }
 

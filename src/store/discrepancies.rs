@@ -2,9 +2,26 @@
 
 use super::{
     Result, Store,
-    connection::{Connection, query},
+    connection::{Connection, Row, Value, query},
 };
-use crate::domain::Discrepancy;
+use crate::domain::{Discrepancy, Time};
+
+const COLUMNS: &str = "id, gateway, kind, subject, operation_id, detail, created_at,
+    resolved_at, resolved_by, note,
+    (SELECT coalesce(payment_id, id) FROM operations WHERE id = operation_id) AS payment_id";
+
+pub struct StoredDiscrepancy {
+    pub found: Discrepancy,
+    /// The payment concerned, or that of the refund concerned.
+    pub payment_id: Option<String>,
+    pub resolution: Option<Resolution>,
+}
+
+pub struct Resolution {
+    pub at: Time,
+    pub by: String,
+    pub note: String,
+}
 
 /// A finding that is already stored, even as resolved, is not stored again.
 pub(super) async fn insert(connection: &mut Connection, found: &Discrepancy) -> Result<()> {
@@ -28,4 +45,57 @@ impl Store {
         let select = "SELECT count(*) AS count FROM discrepancies WHERE resolved_at IS NULL";
         self.read(query(select, [])).await?[0].get("count")
     }
+
+    pub async fn discrepancy(&self, id: &str) -> Result<Option<StoredDiscrepancy>> {
+        Ok(self.discrepancies("id = $1", [id.into()]).await?.pop())
+    }
+
+    /// Those with an id above `after`, oldest first.
+    pub(super) async fn open_discrepancies(
+        &self,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<StoredDiscrepancy>> {
+        let open = "resolved_at IS NULL AND id > $1 ORDER BY id LIMIT $2";
+        self.discrepancies(open, [after.into(), limit.into()]).await
+    }
+
+    /// Whether this call closed it. Of two at once, one does.
+    pub async fn close_discrepancy(&self, id: &str, resolution: &Resolution) -> Result<bool> {
+        let update = "UPDATE discrepancies SET resolved_at = $2, resolved_by = $3, note = $4
+                      WHERE id = $1 AND resolved_at IS NULL RETURNING id";
+        let Resolution { at, by, note } = resolution;
+        let values = [id.into(), (*at).into(), by.into(), note.into()];
+        Ok(!self.write(query(update, values)).await?.is_empty())
+    }
+
+    async fn discrepancies<const N: usize>(
+        &self,
+        condition: &str,
+        values: [Value<'_>; N],
+    ) -> Result<Vec<StoredDiscrepancy>> {
+        let select = format!("SELECT {COLUMNS} FROM discrepancies WHERE {condition}");
+        let rows = self.read(query(select, values)).await?;
+        rows.iter().map(read_discrepancy).collect()
+    }
+}
+
+fn read_discrepancy(row: &Row) -> Result<StoredDiscrepancy> {
+    let resolution = |at| -> Result<Resolution> {
+        let (by, note) = (row.get("resolved_by")?, row.get("note")?);
+        Ok(Resolution { at, by, note })
+    };
+    Ok(StoredDiscrepancy {
+        found: Discrepancy {
+            id: row.get("id")?,
+            gateway: row.get("gateway")?,
+            kind: row.named("kind")?,
+            subject: row.get("subject")?,
+            operation_id: row.optional("operation_id")?,
+            detail: row.get("detail")?,
+            created_at: row.get("created_at")?,
+        },
+        payment_id: row.optional("payment_id")?,
+        resolution: row.optional("resolved_at")?.map(resolution).transpose()?,
+    })
 }

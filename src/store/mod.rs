@@ -8,10 +8,12 @@ mod connection;
 mod dialect;
 mod discrepancies;
 mod error;
+mod failed_deliveries;
 mod notices;
 mod outbox;
 mod pool;
 mod reads;
+mod review;
 mod statements;
 mod turns;
 
@@ -20,10 +22,13 @@ use std::{fs::File, time::Duration};
 pub use changes::{Cleared, Committed, Recorded, Rule};
 pub use claims::Claim;
 pub use columns::LOCAL_LANE;
+pub use discrepancies::{Resolution, StoredDiscrepancy};
 pub use error::StoreError;
+pub use failed_deliveries::FailedDelivery;
 pub use notices::{Notice, Subject};
 pub use outbox::Delivery;
 pub use reads::{Filter, UNRESOLVED};
+pub use review::ReviewItem;
 
 use self::{
     batcher::Batcher,

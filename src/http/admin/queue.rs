@@ -1,0 +1,49 @@
+//! What waits for an operator.
+
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::discrepancies::Discrepancy;
+use crate::{
+    domain::{Payment, Refund, View},
+    http::{Problem, State, auth::Operator, lists::Page, parameters::Parameters},
+    store::ReviewItem,
+};
+
+#[derive(Serialize, ToSchema)]
+#[serde(tag = "type", rename_all = "SCREAMING_SNAKE_CASE")]
+#[schema(as = ReviewItem)]
+pub enum Item<'a> {
+    Payment(Payment<'a>),
+    Refund(Refund<'a>),
+    Discrepancy(Discrepancy<'a>),
+}
+
+impl Item<'_> {
+    fn of(item: &ReviewItem) -> Item<'_> {
+        match item {
+            ReviewItem::Operation(row) => match View::of(row) {
+                View::Payment(payment) => Item::Payment(payment),
+                View::Refund(refund) => Item::Refund(refund),
+            },
+            ReviewItem::Discrepancy(stored) => Item::Discrepancy(Discrepancy::of(stored)),
+        }
+    }
+}
+
+pub async fn list(
+    _: Operator,
+    service: State,
+    mut parameters: Parameters,
+) -> Result<Response, Problem> {
+    let after = parameters.cursor(&ReviewItem::PREFIXES)?;
+    let limit = parameters.limit()?;
+    parameters.refuse_others()?;
+    let store = &service.payments.store;
+    let items = store.review_queue(after.as_deref(), limit + 1).await?;
+    Ok(Json(Page::of(&items, limit, ReviewItem::id, Item::of)).into_response())
+}

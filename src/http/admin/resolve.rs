@@ -1,0 +1,86 @@
+//! An operator's word on a payment or refund in review.
+
+use axum::response::Response;
+use serde::Deserialize;
+
+use super::required_note;
+use crate::{
+    domain::{Actor, Kind, Status},
+    http::{
+        Problem, Service, State,
+        auth::Operator,
+        body::Object,
+        fields::{self, Field, required},
+        outcome::show,
+        parameters::Segment,
+    },
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Verdict {
+    pub status: Field,
+    pub note: Field,
+    pub pg_ref: Field,
+}
+
+pub struct Word {
+    /// Present when the operator says that the money moved.
+    pub pg_ref: Option<String>,
+    pub note: String,
+}
+
+impl Verdict {
+    pub fn checked(self, kind: Kind) -> Result<Word, Problem> {
+        let moved = kind.moved();
+        let status = required("status", fields::text("status", self.status, 100))?;
+        let pg_ref = fields::text("pgRef", self.pg_ref, 255)?;
+        let pg_ref = (pg_ref.as_deref().map(str::trim)).filter(|text| !text.is_empty());
+        let pg_ref = match status.trim().to_uppercase().parse::<Status>() {
+            Ok(Status::Failed) => None,
+            Ok(status) if status == moved => {
+                let missing = format!("pgRef, the gateway's reference, is required for {moved}.");
+                let checked = fields::name("pgRef", pg_ref.map(Into::into), 255)?;
+                Some(checked.ok_or_else(|| Problem::invalid(missing))?)
+            }
+            _ => {
+                return Err(Problem::invalid(format!(
+                    "status must be {moved} or FAILED."
+                )));
+            }
+        };
+        let note = required_note(self.note)?;
+        Ok(Word { pg_ref, note })
+    }
+}
+
+pub async fn payment(
+    Operator(operator): Operator,
+    service: State,
+    Segment(id): Segment,
+    Object(verdict): Object<Verdict>,
+) -> Result<Response, Problem> {
+    resolve(&service, Kind::Charge, &id, verdict, &operator).await
+}
+
+pub async fn refund(
+    Operator(operator): Operator,
+    service: State,
+    Segment(id): Segment,
+    Object(verdict): Object<Verdict>,
+) -> Result<Response, Problem> {
+    resolve(&service, Kind::Refund, &id, verdict, &operator).await
+}
+
+async fn resolve(
+    service: &Service,
+    kind: Kind,
+    id: &str,
+    verdict: Verdict,
+    operator: &Actor,
+) -> Result<Response, Problem> {
+    let payments = &service.payments;
+    let row = payments.find(kind, id).await?;
+    let Word { pg_ref, note } = verdict.checked(kind)?;
+    Ok(show(&payments.resolve(row, pg_ref, &note, operator).await?))
+}
