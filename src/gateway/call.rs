@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Attempt, Gateway};
+use super::{Attempt, Gateway, wire::with_status};
 use crate::{
     clock,
     domain::{
@@ -28,6 +28,7 @@ pub struct Call<'a> {
     doubt: Option<Doubt>,
     refusal: Refusal,
     code: Option<String>,
+    http_status: Option<u16>,
 }
 
 impl<'a> Call<'a> {
@@ -41,6 +42,7 @@ impl<'a> Call<'a> {
             doubt: None,
             refusal: Refusal::Unavailable,
             code: None,
+            http_status: None,
         }
     }
 
@@ -91,7 +93,9 @@ impl<'a> Call<'a> {
     ) -> Result<Prepared, Evidence> {
         loop {
             let (permit, limit) = self.begin(operation)?;
-            let prepared = timeout(limit, self.gateway.adapter.prepare(operation, method)).await;
+            let preparing = timeout(limit, self.gateway.adapter.prepare(operation, method));
+            let prepared;
+            (prepared, self.http_status) = with_status(preparing).await;
             let attempt = match prepared.unwrap_or(Err(Attempt::maybe(None))) {
                 // Not counted: only the call that moves money shows that the gateway works.
                 Ok(prepared) => {
@@ -122,7 +126,9 @@ impl<'a> Call<'a> {
         loop {
             let (permit, limit) = self.begin(cleared)?;
             let timer = self.gateway.attempt_seconds.start_timer();
-            let attempt = timeout(limit, self.gateway.adapter.send(cleared, method)).await;
+            let sending = timeout(limit, self.gateway.adapter.send(cleared, method));
+            let attempt;
+            (attempt, self.http_status) = with_status(sending).await;
             timer.observe_duration();
             let attempt = attempt.unwrap_or(Attempt::Doubtful(Doubt::Timeout, None));
             self.judge(cleared, permit, attempt)?;
@@ -219,7 +225,7 @@ impl<'a> Call<'a> {
         if retry {
             Ok(())
         } else {
-            Err(self.without_proof())
+            Err(self.give_up(operation))
         }
     }
 
@@ -229,18 +235,34 @@ impl<'a> Call<'a> {
         // An attempt cut short while connecting would look like a lost answer.
         let has_time = Instant::now() + wait + gateway.connect_timeout < self.deadline;
         if self.attempts >= gateway.retry.max_attempts || !has_time || !gateway.budget.try_spend() {
-            return Err(self.without_proof());
+            return Err(self.give_up(operation));
         }
         story!(
             warn,
             operation,
             failed_attempt = self.attempts,
+            http_status = self.http_status,
             code = self.code,
             wait_ms = wait.as_millis() as u64,
             "retrying the gateway call"
         );
         sleep(wait).await;
         Ok(())
+    }
+
+    /// No state keeps the HTTP status, so the attempt that is not retried gets a line too.
+    fn give_up(&mut self, operation: &Operation) -> Evidence {
+        if let Some(http_status) = self.http_status {
+            let failed_attempt = self.attempts;
+            story!(
+                info,
+                operation,
+                failed_attempt,
+                http_status,
+                "the gateway call is not retried"
+            );
+        }
+        self.without_proof()
     }
 
     fn without_proof(&mut self) -> Evidence {

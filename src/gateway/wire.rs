@@ -1,5 +1,7 @@
 //! One HTTP exchange with a gateway, and what its failure says about the money.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 use reqwest::{Client, RequestBuilder, StatusCode, header::HeaderMap};
 use serde::de::DeserializeOwned;
@@ -64,6 +66,16 @@ impl Wire {
     }
 }
 
+tokio::task_local! {
+    static LAST_STATUS: Cell<Option<u16>>;
+}
+
+/// Runs an adapter's `work`, and adds the HTTP status of its last exchange for the log.
+pub async fn with_status<T>(work: impl Future<Output = T>) -> (T, Option<u16>) {
+    let noted = async { (work.await, LAST_STATUS.with(Cell::get)) };
+    LAST_STATUS.scope(Cell::new(None), noted).await
+}
+
 pub async fn exchange(request: RequestBuilder) -> Result<Reply, WireError> {
     exchange_up_to(request, MAX_REPLY).await
 }
@@ -74,7 +86,10 @@ pub async fn exchange_listing(request: RequestBuilder) -> Result<Reply, WireErro
 }
 
 async fn exchange_up_to(request: RequestBuilder, limit: usize) -> Result<Reply, WireError> {
-    let mut response = request.send().await?;
+    let response = request.send().await;
+    let status = response.as_ref().ok().map(|reply| reply.status().as_u16());
+    let _ = LAST_STATUS.try_with(|last| last.set(status));
+    let mut response = response?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > limit {

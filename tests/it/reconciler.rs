@@ -24,7 +24,10 @@ on_postgres!(instances_share_the_work_without_repeating_it);
 
 /// Three inconclusive answers lead to review.
 fn setup(db: Database) -> Setup {
-    Setup::on(db).without_retries().without_breaker().set("reconciler.max_attempts", 3)
+    Setup::on(db)
+        .without_retries()
+        .without_breaker()
+        .set("reconciler.max_attempts", 3)
 }
 
 async fn in_doubt(app: &TestApp, act: Act) -> String {
@@ -48,13 +51,23 @@ async fn a_charge_whose_answer_was_lost_is_found_and_not_repeated(db: Database) 
     let payment = app.settled(&id).await;
     assert_eq!(payment.outcome(), "200 PAID");
     assert_eq!(payment["pgRef"], app.gateway.charges_for(&id)[0].pg_ref);
-    assert_eq!((app.gateway.count(Call::Charge), app.gateway.count(Call::Abort)), (1, 0));
+    assert_eq!(
+        (
+            app.gateway.count(Call::Charge),
+            app.gateway.count(Call::Abort)
+        ),
+        (1, 0)
+    );
     let story: Vec<_> = (app.history(&id).await.iter())
         .map(|item| json!([item["status"], item["reason"], item["actor"]]))
         .collect();
     assert_eq!(
         json!(story),
-        json!([["PENDING", null, "api"], ["UNKNOWN", "PG_ERROR", "api"], ["PAID", null, "reconciler"]])
+        json!([
+            ["PENDING", null, "api"],
+            ["UNKNOWN", "PG_ERROR", "api"],
+            ["PAID", null, "reconciler"]
+        ])
     );
 }
 
@@ -64,25 +77,35 @@ async fn a_decline_whose_answer_was_lost_is_found(db: Database) {
     app.gateway.always(Call::Lookup, Act::Only(failed));
 
     let payment = app.settled(&in_doubt(&app, LOST).await).await;
-    assert_eq!((&payment["status"], &payment["gatewayCode"]), (&json!("FAILED"), &json!("EXPIRED_CARD")));
+    assert_eq!(
+        (&payment["status"], &payment["gatewayCode"]),
+        (&json!("FAILED"), &json!("EXPIRED_CARD"))
+    );
     assert_eq!(app.gateway.count(Call::Abort), 0);
 }
 
 async fn a_charge_that_lands_after_the_abort_moves_nothing(db: Database) {
-    let (app, on_its_way) = (setup(db).set("gateways.main.timeout", "1s").start().await, Gate::default());
+    let (app, on_its_way) = (
+        setup(db).set("gateways.main.timeout", "1s").start().await,
+        Gate::default(),
+    );
     let id = in_doubt(&app, Act::HoldRequest(on_its_way.clone())).await;
     assert_eq!(app.settled(&id).await.outcome(), "200 FAILED NOT_CHARGED");
 
     on_its_way.open();
     assert_eq!(app.fetch(&id).await["status"], "FAILED");
-    assert_eq!(app.gateway.calls(Call::Abort)[0].path, format!("/charges/{id}/abort"));
+    assert_eq!(
+        app.gateway.calls(Call::Abort)[0].path,
+        format!("/charges/{id}/abort")
+    );
     assert!(app.gateway.ledger().is_empty());
 }
 
 async fn a_charge_that_lands_between_lookup_and_abort_is_paid(db: Database) {
     let app = setup(db).set("gateways.main.timeout", "1s").start().await;
     let (charge, abort) = (Gate::default(), Gate::default());
-    app.gateway.always(Call::Abort, Act::HoldRequest(abort.clone()));
+    app.gateway
+        .always(Call::Abort, Act::HoldRequest(abort.clone()));
     let id = in_doubt(&app, Act::HoldRequest(charge.clone())).await;
 
     app.gateway.wait_for(Call::Abort, 1).await;
@@ -97,13 +120,25 @@ async fn a_charge_that_lands_between_lookup_and_abort_is_paid(db: Database) {
 
 async fn without_an_abort_call_not_found_ends_in_review_until_proof_comes(db: Database) {
     let setup = setup(db).set("gateways.main.supports_abort", false);
-    let (app, on_its_way) = (setup.set("gateways.main.timeout", "1s").start().await, Gate::default());
+    let (app, on_its_way) = (
+        setup.set("gateways.main.timeout", "1s").start().await,
+        Gate::default(),
+    );
     let id = in_doubt(&app, Act::HoldRequest(on_its_way.clone())).await;
-    assert_eq!(app.settled(&id).await.outcome(), "200 MANUAL_REVIEW UNRESOLVED");
+    assert_eq!(
+        app.settled(&id).await.outcome(),
+        "200 MANUAL_REVIEW UNRESOLVED"
+    );
 
     on_its_way.open();
     app.reaches(&id, "PAID").await;
-    assert_eq!((app.gateway.count(Call::Charge), app.gateway.count(Call::Abort)), (1, 0));
+    assert_eq!(
+        (
+            app.gateway.count(Call::Charge),
+            app.gateway.count(Call::Abort)
+        ),
+        (1, 0)
+    );
 }
 
 async fn a_gateway_that_does_not_know_ends_in_review(db: Database) {
@@ -111,9 +146,14 @@ async fn a_gateway_that_does_not_know_ends_in_review(db: Database) {
     app.gateway.always(Call::Lookup, says("UNKNOWN"));
     let id = in_doubt(&app, CHARGED).await;
 
-    assert_eq!(app.settled(&id).await.outcome(), "200 MANUAL_REVIEW UNRESOLVED");
+    assert_eq!(
+        app.settled(&id).await.outcome(),
+        "200 MANUAL_REVIEW UNRESOLVED"
+    );
     assert_eq!(app.gateway.count(Call::Lookup), 3);
-    app.process.log_line(&["\"WARN\"", &id, "MANUAL_REVIEW"]).await;
+    app.process
+        .log_line(&["\"WARN\"", &id, "MANUAL_REVIEW"])
+        .await;
 }
 
 fn failures() -> [Act; 7] {
@@ -134,8 +174,19 @@ async fn failed_lookups_count_nothing(db: Database) {
     let id = in_doubt(&app, CHARGED).await;
 
     app.reaches(&id, "PAID").await;
-    assert!(app.history(&id).await.iter().all(|item| item["status"] != "MANUAL_REVIEW"));
-    assert_eq!((app.gateway.count(Call::Lookup), app.gateway.count(Call::Abort)), (8, 0));
+    assert!(
+        app.history(&id)
+            .await
+            .iter()
+            .all(|item| item["status"] != "MANUAL_REVIEW")
+    );
+    assert_eq!(
+        (
+            app.gateway.count(Call::Lookup),
+            app.gateway.count(Call::Abort)
+        ),
+        (8, 0)
+    );
 }
 
 async fn failed_aborts_count_nothing(db: Database) {
@@ -144,15 +195,27 @@ async fn failed_aborts_count_nothing(db: Database) {
     let id = in_doubt(&app, LOST).await;
 
     assert_eq!(app.reaches(&id, "FAILED").await["reason"], "NOT_CHARGED");
-    assert!(app.history(&id).await.iter().all(|item| item["status"] != "MANUAL_REVIEW"));
+    assert!(
+        app.history(&id)
+            .await
+            .iter()
+            .all(|item| item["status"] != "MANUAL_REVIEW")
+    );
     assert_eq!(app.gateway.count(Call::Abort), 8);
 }
 
 async fn a_payment_too_old_goes_to_review_though_no_lookup_got_through(db: Database) {
-    let app = setup(db).set("reconciler.give_up_after", "1s").start().await;
-    app.gateway.always(Call::Lookup, Act::Only(Answer::Status(503)));
+    let app = setup(db)
+        .set("reconciler.give_up_after", "1s")
+        .start()
+        .await;
+    app.gateway
+        .always(Call::Lookup, Act::Only(Answer::Status(503)));
     let id = in_doubt(&app, CHARGED).await;
-    assert_eq!(app.settled(&id).await.outcome(), "200 MANUAL_REVIEW UNRESOLVED");
+    assert_eq!(
+        app.settled(&id).await.outcome(),
+        "200 MANUAL_REVIEW UNRESOLVED"
+    );
 
     app.gateway.always(Call::Lookup, Act::Obey);
     app.reaches(&id, "PAID").await;
@@ -160,19 +223,28 @@ async fn a_payment_too_old_goes_to_review_though_no_lookup_got_through(db: Datab
 
 async fn no_lookup_clears_an_amount_mismatch(db: Database) {
     let app = setup(db).start().await;
-    app.gateway.next(Call::Lookup, [Act::Amend(json!({"amount": 1}))]);
+    app.gateway
+        .next(Call::Lookup, [Act::Amend(json!({"amount": 1}))]);
     let id = in_doubt(&app, CHARGED).await;
-    assert_eq!(app.settled(&id).await.outcome(), "200 MANUAL_REVIEW AMOUNT_MISMATCH");
+    assert_eq!(
+        app.settled(&id).await.outcome(),
+        "200 MANUAL_REVIEW AMOUNT_MISMATCH"
+    );
 
     // From here on the gateway gives the right amount, to the reconciler and to an operator.
     app.settled(&in_doubt(&app, CHARGED).await).await;
-    app.post(&format!("/admin/payments/{id}/recheck"), Value::Null).await;
-    assert_eq!(app.fetch(&id).await.outcome(), "200 MANUAL_REVIEW AMOUNT_MISMATCH");
+    app.post(&format!("/admin/payments/{id}/recheck"), Value::Null)
+        .await;
+    assert_eq!(
+        app.fetch(&id).await.outcome(),
+        "200 MANUAL_REVIEW AMOUNT_MISMATCH"
+    );
 }
 
 async fn young_and_running_payments_are_left_alone(db: Database) {
     let app = setup(db).start().await;
-    app.gateway.next(Call::Charge, [Act::HoldRequest(Gate::default())]);
+    app.gateway
+        .next(Call::Charge, [Act::HoldRequest(Gate::default())]);
     let _running = app.begin_paying(&order());
     app.gateway.wait_for(Call::Charge, 1).await;
     // That a later payment is settled shows that passes have come and gone.
@@ -181,8 +253,13 @@ async fn young_and_running_payments_are_left_alone(db: Database) {
     app.process.kill().await;
 
     let setup = app.setup().set("reconciler.stale_after", "1h");
-    let setup = setup.set("gateways.main.breaker.window", 1).set("gateways.main.breaker.minimum_calls", 1);
-    let app = setup.set("gateways.main.breaker.open_for", "1h").start().await;
+    let setup = setup
+        .set("gateways.main.breaker.window", 1)
+        .set("gateways.main.breaker.minimum_calls", 1);
+    let app = setup
+        .set("gateways.main.breaker.open_for", "1h")
+        .start()
+        .await;
     let young = in_doubt(&app, CHARGED).await;
     let never_sent = app.pay(order()).await;
     assert_eq!(app.settled(never_sent.id()).await["status"], "FAILED");
@@ -206,9 +283,17 @@ async fn a_hanging_lookup_or_gateway_delays_no_other(db: Database) {
     let dead = Gateway::start();
     dead.always(Call::Charge, LOST);
     dead.always(Call::Lookup, Act::Only(Answer::Hang));
-    let setup = setup(db).with_gateway("dead", &dead).set("payments.default_gateway", "main");
-    let setup = setup.set("gateways.dead.deduplicates", false).set("reconciler.concurrency", 2);
-    let app = setup.set("gateways.dead.timeout", "5m").set("gateways.main.timeout", "5m").start().await;
+    let setup = setup(db)
+        .with_gateway("dead", &dead)
+        .set("payments.default_gateway", "main");
+    let setup = setup
+        .set("gateways.dead.deduplicates", false)
+        .set("reconciler.concurrency", 2);
+    let app = setup
+        .set("gateways.dead.timeout", "5m")
+        .set("gateways.main.timeout", "5m")
+        .start()
+        .await;
     for _ in 0..4 {
         app.pay(order().with("gateway", "dead")).await;
     }
@@ -217,13 +302,20 @@ async fn a_hanging_lookup_or_gateway_delays_no_other(db: Database) {
     let stuck = in_doubt(&app, CHARGED).await;
     app.gateway.wait_for(Call::Lookup, 1).await;
 
-    assert_eq!(app.settled(&in_doubt(&app, CHARGED).await).await["status"], "PAID");
+    assert_eq!(
+        app.settled(&in_doubt(&app, CHARGED).await).await["status"],
+        "PAID"
+    );
     assert_eq!(app.fetch(&stuck).await["status"], "UNKNOWN");
 }
 
 async fn lookups_stay_within_their_bound(db: Database) {
-    let (app, gate) = (setup(db).set("reconciler.concurrency", 3).start().await, Gate::default());
-    app.gateway.always(Call::Lookup, Act::HoldAnswer(gate.clone()));
+    let (app, gate) = (
+        setup(db).set("reconciler.concurrency", 3).start().await,
+        Gate::default(),
+    );
+    app.gateway
+        .always(Call::Lookup, Act::HoldAnswer(gate.clone()));
     let ids = join_all((0..10).map(|_| in_doubt(&app, CHARGED))).await;
 
     app.gateway.wait_for(Call::Lookup, 3).await;
@@ -240,7 +332,9 @@ async fn lookups_stay_within_their_bound(db: Database) {
 async fn instances_share_the_work_without_repeating_it(db: Database) {
     let (setup, gate) = (setup(db).set("reconciler.concurrency", 4), Gate::default());
     let apps = [setup.start().await, setup.start().await];
-    setup.gateway.always(Call::Lookup, Act::HoldAnswer(gate.clone()));
+    setup
+        .gateway
+        .always(Call::Lookup, Act::HoldAnswer(gate.clone()));
     let ids = join_all((0..20).map(|_| in_doubt(&apps[0], CHARGED))).await;
 
     // More at once than one instance may ask for.

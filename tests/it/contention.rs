@@ -1,0 +1,215 @@
+//! Payments share commits. Trouble with one row must stay with that row.
+
+use futures_util::future::join_all;
+
+use crate::support::*;
+
+on_both_databases!(
+    a_row_that_the_database_refuses_fails_no_other,
+    an_unreadable_row_keeps_no_other_from_settling,
+);
+on_postgres!(
+    a_locked_payment_stalls_no_other,
+    a_deadlock_between_instances_fails_nobody,
+    a_full_write_queue_refuses_at_once_and_drains,
+);
+
+const CROWD: usize = 30;
+
+fn roomy(db: Database) -> Setup {
+    Setup::on(db).set("gateways.main.bulkhead.max_concurrent", 20_000)
+}
+
+async fn assert_a_crowd_is_served(app: &TestApp) {
+    for reply in join_all((0..CROWD).map(|_| app.pay(order()))).await {
+        assert_eq!(reply.outcome(), "200 PAID");
+    }
+}
+
+/// Runs `body` before each `event` on a row that meets `condition`.
+async fn trigger(db: &Database, event: &str, condition: &str, body: &str) {
+    let name = unique("trigger").replace('-', "_");
+    let head = format!(
+        "CREATE TRIGGER {name} BEFORE {event} ON operations FOR EACH ROW WHEN ({condition})"
+    );
+    db.execute(&match db.is_postgres() {
+        true => format!(
+            "CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
+             AS $$ BEGIN {body}; RETURN NEW; END $$;
+             {head} EXECUTE FUNCTION {name}()"
+        ),
+        false => format!("{head} BEGIN {body}; END"),
+    })
+    .await;
+}
+
+async fn a_row_that_the_database_refuses_fails_no_other(db: Database) {
+    let (app, gate) = (roomy(db).start().await, Gate::default());
+    let refuse = match app.db.is_postgres() {
+        true => "RAISE 'refused'",
+        false => "SELECT RAISE(ABORT, 'refused')",
+    };
+    trigger(&app.db, "INSERT", "NEW.amount = 1", refuse).await;
+    trigger(&app.db, "UPDATE", "NEW.amount = 2", refuse).await;
+    // Requests arrive together and so do results, which puts bad rows among good ones.
+    app.gateway
+        .always(Call::Charge, Act::HoldAnswer(gate.clone()));
+    let paying: Vec<_> = (0..3 * CROWD)
+        .map(|n| app.begin_paying(&order().with("amount", n % 3 + 1)))
+        .collect();
+    app.gateway.wait_for(Call::Charge, 2 * CROWD).await;
+    gate.open();
+
+    let expected = [
+        "503 STORE_UNAVAILABLE",
+        "200 UNKNOWN NOT_RECORDED",
+        "200 PAID",
+    ];
+    for (paying, expected) in paying.into_iter().zip(expected.iter().cycle()) {
+        assert_eq!(paying.await.unwrap().unwrap().outcome(), *expected);
+    }
+    assert!(app.gateway.ledger().iter().all(|charge| charge.amount != 1));
+    assert_eq!(
+        app.db.count("operations WHERE status = 'PAID'").await,
+        CROWD as i64
+    );
+}
+
+async fn an_unreadable_row_keeps_no_other_from_settling(db: Database) {
+    let app = roomy(db)
+        .without_retries()
+        .without_breaker()
+        .without_reconciler()
+        .start()
+        .await;
+    app.gateway
+        .always(Call::Charge, Act::ObeyThen(Answer::Reset));
+    let replies = join_all((0..6).map(|_| app.pay(order()))).await;
+    app.process.kill().await;
+    let damaged = replies[0].id();
+    app.db
+        .execute(&format!(
+            "UPDATE operations SET currency = '?', due_at = 0 WHERE id = '{damaged}'"
+        ))
+        .await;
+
+    let app = app.setup().with_reconciler().start().await;
+    for reply in &replies[1..] {
+        assert_eq!(app.settled(reply.id()).await["status"], "PAID");
+    }
+    // The operator has to learn which row it is.
+    app.process.log_line(&["\"ERROR\"", damaged]).await;
+}
+
+async fn a_locked_payment_stalls_no_other(db: Database) {
+    let setup = roomy(db)
+        .set("database.max_connections", 2)
+        .set("database.timeout", "5m");
+    let (app, gate) = (setup.start().await, Gate::default());
+    app.gateway
+        .next(Call::Charge, vec![Act::HoldAnswer(gate.clone()); 1 + CROWD]);
+    let locked = app.begin_paying(&order());
+    let charge = &app.gateway.wait_for(Call::Charge, 1).await[0];
+    let id = charge.body["paymentId"].as_str().unwrap();
+    let neighbours: Vec<_> = (0..CROWD).map(|_| app.begin_paying(&order())).collect();
+    app.gateway.wait_for(Call::Charge, 1 + CROWD).await;
+
+    let mut holder = app.db.session().await;
+    holder
+        .execute(&format!(
+            "BEGIN; SELECT 1 FROM operations WHERE id = '{id}' FOR UPDATE"
+        ))
+        .await;
+    // More callers wait for this row than there are connections.
+    let acknowledge = || app.request("POST", &format!("/payments/{id}/acknowledge"));
+    let waiting: Vec<_> = (0..5)
+        .map(|_| tokio::spawn(Reply::to(acknowledge())))
+        .collect();
+    gate.open();
+    for neighbour in neighbours {
+        assert_eq!(neighbour.await.unwrap().unwrap().outcome(), "200 PAID");
+    }
+    assert_a_crowd_is_served(&app).await;
+    assert_eq!(app.fetch(id).await["status"], "PENDING");
+    assert!(!locked.is_finished() && waiting.iter().all(|caller| !caller.is_finished()));
+
+    holder.execute("COMMIT").await;
+    assert_eq!(locked.await.unwrap().unwrap().outcome(), "200 PAID");
+}
+
+/// Sequences are seen across open transactions, so a trigger can wait for one.
+fn wait_for_sequence(name: &str, value: u32) -> String {
+    format!("WHILE (SELECT last_value FROM {name}) < {value} LOOP PERFORM pg_sleep(0.01); END LOOP")
+}
+
+async fn a_deadlock_between_instances_fails_nobody(db: Database) {
+    let setup = roomy(db.clone());
+    let apps = [setup.start().await, setup.start().await];
+    // The payments of 1 and of 2 each take a lock, wait until both have, and ask for the other's.
+    db.execute("CREATE SEQUENCE tries").await;
+    let cross = format!(
+        "PERFORM pg_advisory_xact_lock(NEW.amount); PERFORM nextval('tries'); {};
+         PERFORM pg_advisory_xact_lock(3 - NEW.amount)",
+        wait_for_sequence("tries", 2)
+    );
+    trigger(&db, "INSERT", "NEW.amount < 3", &cross).await;
+
+    let (one, two, (), ()) = tokio::join!(
+        apps[0].pay(order().with("amount", 1)),
+        apps[1].pay(order().with("amount", 2)),
+        assert_a_crowd_is_served(&apps[0]),
+        assert_a_crowd_is_served(&apps[1]),
+    );
+    assert_eq!([one.outcome(), two.outcome()], ["200 PAID"; 2]);
+    assert!(
+        db.number("SELECT last_value FROM tries").await > 2,
+        "nobody had to give way"
+    );
+    assert_eq!(setup.gateway.ledger().len(), 2 + 2 * CROWD);
+}
+
+async fn a_full_write_queue_refuses_at_once_and_drains(db: Database) {
+    const WAVE: usize = 200;
+    let setup = roomy(db)
+        .without_retries()
+        .without_breaker()
+        .without_reconciler();
+    let app = setup.set("database.timeout", "5m").start().await;
+    app.db.execute("CREATE SEQUENCE go").await;
+    trigger(&app.db, "INSERT", "true", &wait_for_sequence("go", 2)).await;
+    let in_flight = async || app.metric("payonce_bulkhead_in_use", &[]).await.unwrap() as usize;
+
+    // Callers hang up and their payments stay queued, so few sockets are open at a time.
+    for sent in (WAVE..).step_by(WAVE) {
+        assert!(sent < 10_000, "the queue has no bound");
+        let wave: Vec<_> = (0..WAVE).map(|_| app.begin_paying(&order())).collect();
+        let refused = || wave.iter().any(|caller| caller.is_finished());
+        until("the wave to arrive", async || {
+            refused() || in_flight().await == sent
+        })
+        .await;
+        let is_full = refused();
+        wave.iter().for_each(|caller| caller.abort());
+        if is_full {
+            break;
+        }
+    }
+    let order = order();
+    let reply = app.pay(&order).await;
+    assert_eq!(reply.outcome(), "503 STORE_UNAVAILABLE");
+    assert!(reply.header("retry-after").is_some());
+    assert_eq!(app.gateway.count(Call::Charge), 0);
+
+    app.gateway.server.go_away().await;
+    app.db.execute("SELECT setval('go', 2)").await;
+    until("the queue to drain", async || {
+        in_flight().await == 0 && app.db.count("operations WHERE status = 'PENDING'").await == 0
+    })
+    .await;
+    app.gateway.server.come_back();
+    let reply = app.pay(&order).await;
+    assert_eq!(
+        (reply.outcome().as_str(), reply.is_replay()),
+        ("200 PAID", false)
+    );
+}

@@ -1,0 +1,233 @@
+//! A database that is down, loses its answers, or is set up to be careless.
+
+use crate::support::*;
+
+on_both_databases!(
+    while_nothing_can_be_written_nothing_is_charged,
+    a_result_that_cannot_be_written_is_unknown_until_it_can,
+);
+on_postgres!(
+    the_service_follows_the_database_down_and_up,
+    a_commit_whose_answer_is_lost_counts_once,
+    commits_are_synchronous_whatever_the_default,
+    a_stricter_kind_of_commit_is_kept,
+    an_unreachable_database_stops_the_start_and_keeps_its_password,
+);
+on_sqlite!(commits_are_fully_synchronous, one_server_owns_the_file);
+
+fn impatient(db: Database) -> Setup {
+    Setup::on(db).set("database.timeout", "3s")
+}
+
+/// Keeps everybody else from writing until the session is dropped.
+async fn block_writes(db: &Database) -> Session {
+    let mut session = db.session().await;
+    session
+        .execute(match db.is_postgres() {
+            true => "BEGIN; LOCK operations IN EXCLUSIVE MODE",
+            false => "BEGIN IMMEDIATE",
+        })
+        .await;
+    session
+}
+
+async fn assert_unavailable(app: &TestApp, order: &Order) {
+    let charges = app.gateway.count(Call::Charge);
+    let reply = app.pay(order).await;
+    assert_eq!(reply.outcome(), "503 STORE_UNAVAILABLE");
+    assert!(reply.header("retry-after").is_some());
+    assert_eq!(app.gateway.count(Call::Charge), charges);
+}
+
+/// Sends the same key again, as a 503 asks.
+async fn pay_when_available(app: &TestApp, order: &Order) -> Reply {
+    eventually("the database to be used again", async || {
+        Some(app.pay(order).await).filter(|reply| reply.status != 503)
+    })
+    .await
+}
+
+async fn while_nothing_can_be_written_nothing_is_charged(db: Database) {
+    let (app, order) = (impatient(db).start().await, order());
+    let blocker = block_writes(&app.db).await;
+    assert_unavailable(&app, &order).await;
+    assert_eq!(app.get("/payments").await.status, 200);
+
+    drop(blocker);
+    let reply = pay_when_available(&app, &order).await;
+    // A write that timed out can still land. It was never sent, so it fails and frees the order.
+    if reply.is_replay() {
+        assert_eq!(app.settled(reply.id()).await["status"], "FAILED");
+        assert_eq!(app.pay(order.with_new_key()).await.outcome(), "200 PAID");
+    }
+    assert_eq!(app.gateway.ledger().len(), 1);
+}
+
+async fn a_result_that_cannot_be_written_is_unknown_until_it_can(db: Database) {
+    let (app, gate) = (impatient(db).start().await, Gate::default());
+    app.gateway
+        .next(Call::Charge, [Act::HoldAnswer(gate.clone())]);
+    let paying = app.begin_paying(&order());
+    app.gateway.wait_for(Call::Charge, 1).await;
+    let blocker = block_writes(&app.db).await;
+    gate.open();
+
+    let reply = paying.await.unwrap().unwrap();
+    assert_eq!(reply.outcome(), "200 UNKNOWN NOT_RECORDED");
+    app.process.log_line(&["\"ERROR\"", reply.id()]).await;
+    drop(blocker);
+    assert_eq!(app.settled(reply.id()).await["status"], "PAID");
+    assert_eq!(app.gateway.count(Call::Charge), 1);
+}
+
+async fn the_service_follows_the_database_down_and_up(db: Database) {
+    let proxy = Proxy::before(&db);
+    let app = impatient(db).set("database.url", proxy.url()).start().await;
+    let paid = app.pay(order()).await;
+    let read = format!("/payments/{}", paid.id());
+
+    for silently in [false, true] {
+        let order = order();
+        match silently {
+            true => proxy.freeze(),
+            false => proxy.cut().await,
+        }
+        let ((), read, ready, store_up) = tokio::join!(
+            assert_unavailable(&app, &order),
+            app.get(&read),
+            app.get("/readyz"),
+            app.metric("payonce_store_up", &[]),
+        );
+        assert_eq!(read.outcome(), "503 STORE_UNAVAILABLE");
+        assert_eq!((ready.status, store_up), (503, Some(0.0)));
+        assert_eq!(app.get("/healthz").await.status, 200);
+
+        // What was still on its way is lost with its connection.
+        proxy.cut().await;
+        proxy.restore();
+        assert_eq!(pay_when_available(&app, &order).await.outcome(), "200 PAID");
+        until("readiness", async || app.get("/readyz").await.status == 200).await;
+    }
+    assert_eq!(app.gateway.ledger().len(), 3);
+}
+
+async fn a_commit_whose_answer_is_lost_counts_once(db: Database) {
+    let proxy = Proxy::before(&db);
+    let setup = Setup::on(db).without_reconciler();
+    let app = setup.set("database.url", proxy.url()).start().await;
+    app.gateway.ignore_idempotency_keys();
+    app.gateway
+        .always(Call::Charge, Act::Amend(json!({"pgRef": "in-the-result"})));
+
+    for marker in ["in-the-request", "in-the-result"] {
+        proxy.lose_commit_answer(marker);
+        let reply = app.pay(order().with("description", "in-the-request")).await;
+        assert!(!proxy.is_waiting_to_lose_an_answer());
+        assert_eq!(
+            (reply.outcome().as_str(), reply.is_replay()),
+            ("200 PAID", false)
+        );
+        assert_eq!(app.gateway.charges_for(reply.id()).len(), 1);
+        assert_eq!(app.history(reply.id()).await.len(), 2);
+    }
+}
+
+async fn durability(app: &TestApp) -> Value {
+    app.process.log_line(&["listening"]).await["durability"].clone()
+}
+
+/// The `synchronous_commit` under which a payment, its settling and its refund were written.
+async fn commit_modes(setup: &Setup) -> Vec<String> {
+    let app = setup.clone().without_retries().start().await;
+    app.db
+        .execute(
+            "CREATE TABLE modes (mode TEXT);
+         CREATE FUNCTION note_mode() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             INSERT INTO modes VALUES (current_setting('synchronous_commit'));
+             RETURN NULL;
+         END $$;
+         CREATE TRIGGER note_mode AFTER INSERT OR UPDATE ON operations
+         FOR EACH ROW EXECUTE FUNCTION note_mode()",
+        )
+        .await;
+    app.gateway
+        .next(Call::Charge, [Act::ObeyThen(Answer::Reset)]);
+    let paid = app.settled(app.pay(order()).await.id()).await;
+    assert_eq!(
+        app.refund(paid.id(), &unique("key"), json!({})).await["status"],
+        "SUCCEEDED"
+    );
+    app.process.kill().await;
+
+    let modes = app.db.texts("SELECT DISTINCT mode FROM modes").await;
+    assert_eq!(
+        durability(&app).await,
+        format!("synchronous_commit={}", modes[0])
+    );
+    app.db
+        .execute("DROP TABLE modes; DROP FUNCTION note_mode CASCADE")
+        .await;
+    modes
+}
+
+async fn set_default_mode(db: &Database, scope: &str, mode: &str) {
+    let name = &db.texts("SELECT current_database()::text").await[0];
+    db.execute(&format!(
+        "ALTER {scope} {name} SET synchronous_commit = {mode}"
+    ))
+    .await;
+    assert_eq!(db.texts("SHOW synchronous_commit").await, [mode]);
+}
+
+async fn commits_are_synchronous_whatever_the_default(db: Database) {
+    let setup = Setup::on(db.clone());
+    let role = "ROLE CURRENT_USER IN DATABASE";
+    for (scope, mode) in [("DATABASE", "off"), (role, "local"), (role, "off")] {
+        set_default_mode(&db, scope, mode).await;
+        assert_eq!(commit_modes(&setup).await, ["on"], "{scope} {mode}");
+    }
+    let url = db.url() + "?options=-c%20synchronous_commit%3Doff";
+    assert_eq!(commit_modes(&setup.set("database.url", url)).await, ["on"]);
+}
+
+async fn a_stricter_kind_of_commit_is_kept(db: Database) {
+    set_default_mode(&db, "DATABASE", "remote_apply").await;
+    assert_eq!(commit_modes(&Setup::on(db)).await, ["remote_apply"]);
+}
+
+async fn commits_are_fully_synchronous(db: Database) {
+    let app = TestApp::start(db).await;
+    assert_eq!(durability(&app).await, "synchronous=FULL");
+    assert_eq!(app.db.texts("PRAGMA journal_mode").await, ["wal"]);
+}
+
+async fn one_server_owns_the_file(db: Database) {
+    let app = TestApp::start(db).await;
+    assert!(
+        app.setup()
+            .refusal()
+            .await
+            .contains("several instances need PostgreSQL")
+    );
+    assert_eq!(app.pay(order()).await.outcome(), "200 PAID");
+}
+
+async fn an_unreachable_database_stops_the_start_and_keeps_its_password(db: Database) {
+    let (mut url, closed) = (url::Url::parse(&db.url()).unwrap(), Port::reserve());
+    url.set_password(Some("mistyped-password")).unwrap();
+    let wrong_password = url.to_string();
+    url.set_port(Some(closed.address().port())).unwrap();
+
+    for (url, cause) in [
+        (wrong_password, "authentication failed"),
+        (url.into(), "refused"),
+    ] {
+        let setup = Setup::on(db.clone()).env("RUST_LOG", "trace");
+        let said = setup.set("database.url", url).refusal().await;
+        assert!(
+            said.contains("database.url") && said.contains(cause),
+            "{said}"
+        );
+        assert!(!said.contains("mistyped-password"), "{said}");
+    }
+}
