@@ -31,7 +31,12 @@ pub fn kind_of_id(text: &str) -> Option<Kind> {
     [Kind::Charge, Kind::Refund].into_iter().find(has_prefix)
 }
 
-/// The digits of an id that has this prefix. By them, ids of different kinds sort by time too.
+/// An id without its prefix. By this, ids of different kinds sort by time too.
+pub fn serial(id: &str) -> &str {
+    id.split_once('_').map_or(id, |(_, digits)| digits)
+}
+
+/// The serial of `text`, if it has the form of an id with this prefix.
 pub fn serial_of<'a>(prefix: &str, text: &'a str) -> Option<&'a str> {
     text.strip_prefix(prefix)
         .filter(|hex| hex.len() == 32 && hex.bytes().all(|b| b.is_ascii_hexdigit()))

@@ -18,7 +18,7 @@ mod view;
 pub use books::{Books, NewRefund, Obstacle, Permission};
 pub use discrepancy::{DISCREPANCY_PREFIX, Discrepancy, DiscrepancyKind};
 pub use evidence::{Aftermath, Doubt, Evidence, Failure, Prepared, Receipt, Refusal, Sender};
-pub use id::{first_id_at, kind_of_id, new_id, serial_of};
+pub use id::{first_id_at, kind_of_id, new_id, serial, serial_of};
 pub use journal::{Actor, Change, Commit, EVENT_PREFIX, Entry, Event, EventType, Write};
 pub use method::PaymentMethod;
 pub use money::{Currency, MAX_AMOUNT, Money};

@@ -32,7 +32,7 @@ pub struct Gateway {
 
 /// A gateway's state on this instance.
 pub struct Load {
-    pub breaker_open: bool,
+    pub breaker: BreakerState,
     pub in_use: usize,
     pub capacity: usize,
 }
@@ -145,7 +145,7 @@ impl Gateway {
 
     pub fn load(&self) -> Load {
         Load {
-            breaker_open: METRICS.breaker_open.with_label_values(&[&self.name]).get() == 1,
+            breaker: self.breaker.state(),
             in_use: self.bulkhead.in_use(),
             capacity: self.bulkhead.capacity(),
         }

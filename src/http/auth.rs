@@ -43,7 +43,7 @@ impl Keys {
     }
 }
 
-fn digest(key: &str) -> [u8; 32] {
+pub fn digest(key: &str) -> [u8; 32] {
     Sha256::digest(key).into()
 }
 

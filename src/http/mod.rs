@@ -5,6 +5,7 @@ mod auth;
 mod body;
 #[cfg(test)]
 mod body_properties;
+mod console;
 mod fields;
 mod health;
 mod idempotency;
@@ -64,6 +65,7 @@ pub fn router(service: Service) -> Router {
         .route("/readyz", get(health::ready))
         .route("/metrics", get(health::metrics))
         .merge(admin::routes())
+        .merge(console::routes())
         .fallback(async || Problem::not_found("There is no such route."))
         .method_not_allowed_fallback(async || {
             let detail =

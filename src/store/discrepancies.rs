@@ -60,6 +60,17 @@ impl Store {
         self.discrepancies(open, [after.into(), limit.into()]).await
     }
 
+    /// Those of one payment or refund, resolved ones too.
+    pub async fn discrepancies_about(
+        &self,
+        operation_id: &str,
+        limit: usize,
+    ) -> Result<Vec<StoredDiscrepancy>> {
+        let values = [operation_id.into(), limit.into()];
+        self.discrepancies("operation_id = $1 LIMIT $2", values)
+            .await
+    }
+
     /// Whether this call closed it. Of two at once, one does.
     pub async fn close_discrepancy(&self, id: &str, resolution: &Resolution) -> Result<bool> {
         let update = "UPDATE discrepancies SET resolved_at = $2, resolved_by = $3, note = $4

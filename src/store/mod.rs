@@ -11,6 +11,7 @@ mod error;
 mod failed_deliveries;
 mod notices;
 mod outbox;
+mod overview;
 mod pool;
 mod reads;
 mod review;
@@ -27,6 +28,7 @@ pub use error::StoreError;
 pub use failed_deliveries::FailedDelivery;
 pub use notices::{Notice, Subject};
 pub use outbox::Delivery;
+pub use overview::{Tally, Waiting};
 pub use reads::{Filter, UNRESOLVED};
 pub use review::ReviewItem;
 

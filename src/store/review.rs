@@ -1,7 +1,7 @@
 //! The review queue: rows in `MANUAL_REVIEW` and open discrepancies, as one list.
 
 use super::{Result, Store, StoredDiscrepancy};
-use crate::domain::{DISCREPANCY_PREFIX, Kind, Operation, Status};
+use crate::domain::{DISCREPANCY_PREFIX, Kind, Operation, Status, serial};
 
 pub enum ReviewItem {
     Operation(Box<Operation>),
@@ -64,8 +64,4 @@ impl Store {
         rows.truncate(limit);
         Ok(rows)
     }
-}
-
-fn serial(id: &str) -> &str {
-    id.split_once('_').map_or(id, |(_, digits)| digits)
 }

@@ -3,20 +3,18 @@
 #[macro_use]
 mod support;
 
-<<<<<<< HEAD
-mod gateways;
-mod review;
-=======
 mod attempts;
 mod bad_requests;
 mod commands;
+mod console;
 mod containment;
 mod contention;
 mod crashes;
 mod database;
+mod gateways;
 mod observability;
 mod outcomes;
 mod reading;
 mod reconciler;
+mod review;
 mod settings;
->>>>>>> 5b795db (Test outages, contention, settings and commands)

@@ -69,6 +69,16 @@ pub async fn contradict(app: &TestApp, payment: &str) {
     );
 }
 
+/// SQL that stores events which have run out of retries.
+pub fn failed_events(count: u32) -> String {
+    format!(
+        "INSERT INTO events
+         (id, operation_id, payment_id, order_id, gateway, type, body, created_at, attempts)
+         WITH RECURSIVE counted(n) AS (SELECT 1 UNION SELECT n + 1 FROM counted WHERE n < {count})
+         SELECT 'evt_' || n, 'p', 'p', 'o', 'main', 'payment.paid', '', 0, 10 FROM counted"
+    )
+}
+
 async fn act(app: &Client, id: &str, action: &str, body: Value) -> Reply {
     let collection = match &id[..3] {
         "pay" => "payments",
@@ -361,11 +371,7 @@ async fn failed_deliveries_are_listed_and_sent_again(db: Database) {
 
 async fn every_failed_delivery_is_resent_however_many_there_are(db: Database) {
     let app = TestApp::start(db).await;
-    let fill = "INSERT INTO events
-                (id, operation_id, payment_id, order_id, gateway, type, body, created_at, attempts)
-                WITH RECURSIVE counted(n) AS (SELECT 1 UNION SELECT n + 1 FROM counted WHERE n < 1234)
-                SELECT 'evt_' || n, 'p', 'p', 'o', 'main', 'payment.paid', '{}', 0, 10 FROM counted";
-    app.db.execute(fill).await;
+    app.db.execute(&failed_events(1234)).await;
     assert_eq!(
         app.post("/admin/deliveries/resend", Value::Null).await["resent"],
         1234

@@ -152,6 +152,14 @@ impl Breaker {
         })
     }
 
+    pub fn state(&self) -> BreakerState {
+        match self.period().phase {
+            Phase::Closed(_) => BreakerState::Closed,
+            Phase::Open { .. } => BreakerState::Open,
+            Phase::HalfOpen { .. } => BreakerState::HalfOpen,
+        }
+    }
+
     fn finish(&self, admitted_in: u64, result: Option<Tally>) {
         let mut period = self.period();
         if period.number != admitted_in {

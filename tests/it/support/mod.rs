@@ -16,6 +16,7 @@
 #![allow(dead_code, unused_imports, unused_macros)]
 
 mod app;
+mod browser;
 mod client;
 mod database;
 mod gateway;
@@ -27,6 +28,7 @@ mod server;
 use std::time::Duration;
 
 pub use app::{Setup, TestApp};
+pub use browser::Browser;
 pub use client::{API_KEY, Client, OPERATOR_KEY, Order, Reply, order, unique};
 pub use database::{Database, Session};
 pub use gateway::{Act, Call, GATEWAY_SECRET, Gateway, Transaction};

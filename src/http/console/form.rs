@@ -1,0 +1,38 @@
+//! What a browser posts, within the same bounds as any other body.
+
+use std::collections::HashMap;
+
+use axum::extract::{FromRequest, Request};
+
+use super::frame::Trouble;
+use crate::http::{
+    Shared,
+    body::{self, MAX_BODY},
+    fields::Field,
+};
+
+#[derive(Default)]
+pub struct Form(HashMap<String, String>);
+
+impl Form {
+    /// Empty if it was left out.
+    pub fn text(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+
+    pub fn field(&self, name: &str) -> Field {
+        self.0.get(name).map(|text| text.as_str().into())
+    }
+}
+
+impl FromRequest<Shared> for Form {
+    type Rejection = Trouble;
+
+    async fn from_request(request: Request, service: &Shared) -> Result<Form, Trouble> {
+        let body = body::read(request, service, MAX_BODY).await?;
+        // A browser counts a line break as one character, and then sends two.
+        let pairs = url::form_urlencoded::parse(&body)
+            .map(|(name, text)| (name.into_owned(), text.replace("\r\n", "\n")));
+        Ok(Form(pairs.collect()))
+    }
+}

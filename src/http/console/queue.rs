@@ -1,0 +1,46 @@
+//! Everything that waits for an operator.
+
+use maud::{Markup, html};
+
+use super::{
+    Outcome, PAGE_SIZE, QUEUE, frame,
+    pieces::{When, age, next_page, operation_cells, short_link, table, theirs},
+    session::Visitor,
+    wording,
+};
+use crate::{
+    http::{State, parameters::Parameters},
+    store::ReviewItem,
+};
+
+pub async fn page(visitor: Visitor, service: State, mut parameters: Parameters) -> Outcome {
+    let after = parameters.cursor(&ReviewItem::PREFIXES)?;
+    let store = &service.payments.store;
+    let mut items = store.review_queue(after.as_deref(), PAGE_SIZE + 1).await?;
+    let next = next_page(&mut items, ReviewItem::id, "");
+    let headings = ["Id", "About", "Why", "Gateway", "Amount", "Age"];
+    let content = html! {
+        div.heading {
+            h1 { "Review queue" }
+            p.aside { "Payments, refunds and discrepancies that need a person, oldest first" }
+        }
+        section.card { (table(&headings, items.iter().map(cells), "Nothing needs a person.")) }
+        (next)
+    };
+    Ok(frame::page(&visitor, QUEUE, "Review queue", content))
+}
+
+fn cells(item: &ReviewItem) -> Markup {
+    let found = match item {
+        ReviewItem::Operation(row) => return operation_cells(row, When::Age),
+        ReviewItem::Discrepancy(stored) => &stored.found,
+    };
+    html! {
+        td { (short_link(&found.id)) }
+        td.free { (theirs(&found.detail)) }
+        td { span.badge.bad { (wording::discrepancy(found.kind)) } }
+        td { (found.gateway) }
+        td {}
+        td.when { (age(found.created_at)) }
+    }
+}

@@ -1,0 +1,101 @@
+//! The service's terms, in an operator's words.
+
+use crate::{
+    domain::{Change, DiscrepancyKind, Kind, Operation, Origin, Reason, Status},
+    http::admin::recheck::Lookup,
+};
+
+pub fn kind(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Charge => "Payment",
+        Kind::Refund => "Refund",
+    }
+}
+
+pub fn status(status: Status) -> &'static str {
+    match status {
+        Status::Pending => "Pending",
+        Status::Unknown => "Unknown",
+        Status::ManualReview => "In review",
+        Status::Paid => "Paid",
+        Status::Succeeded => "Succeeded",
+        Status::Failed => "Failed",
+    }
+}
+
+pub fn reason(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Timeout => "The gateway did not answer in time. Money may have moved.",
+        Reason::PgError => "The call to the gateway went wrong.",
+        Reason::CircuitOpen => "The gateway's breaker was open, so a call was held back.",
+        Reason::Processing => "The gateway has accepted it, and the result is to follow.",
+        Reason::NotRecorded => "The result of the call was never stored. Money may have moved.",
+        Reason::Queued => "It waits for its turn to be sent.",
+        Reason::CardDeclined => "The gateway declined the charge.",
+        Reason::AuthenticationRequired => "The buyer had to authenticate the charge.",
+        Reason::RefundDeclined => "The refund was not made.",
+        Reason::PgBadRequest => "The gateway rejected the request.",
+        Reason::PgUnauthorized => "The gateway refused this service's credentials.",
+        Reason::PgUnavailable => "The request never reached the gateway.",
+        Reason::NotCharged => "The charge was never made.",
+        Reason::AmountMismatch => "The gateway moved another amount or currency than was asked.",
+        Reason::Unresolved => "The gateway has given no proof either way.",
+        Reason::NeedsOperator => "This must be done by hand, in the gateway's own console.",
+    }
+}
+
+pub fn change(change: Change) -> &'static str {
+    match change {
+        Change::Created => "Recorded",
+        Change::Status => "Became",
+        Change::Reference => "The gateway's reference or code changed",
+        Change::Cancelled => "Cancelled",
+        Change::Acknowledged => "Acknowledged by the shop",
+        Change::Refund => "A refund changed its balance",
+    }
+}
+
+pub fn discrepancy(kind: DiscrepancyKind) -> &'static str {
+    match kind {
+        DiscrepancyKind::MissingHere => "Missing here",
+        DiscrepancyKind::MissingAtGateway => "Missing at the gateway",
+        DiscrepancyKind::AmountDiffers => "Amount differs",
+        DiscrepancyKind::StatusDiffers => "Status differs",
+        DiscrepancyKind::Disputed => "Disputed",
+    }
+}
+
+pub fn lookup(lookup: Lookup) -> &'static str {
+    match lookup {
+        Lookup::Moved => "The gateway says that money moved.",
+        Lookup::Failed => "The gateway says that no money moved, and none will.",
+        Lookup::Absent => "The gateway has no record of it. That is no proof, so nothing changed.",
+        Lookup::Unknown => "The gateway cannot say. Nothing changed.",
+        Lookup::Working => "The gateway is still at work on it. Nothing changed.",
+        Lookup::Unanswered => "The gateway gave no usable answer. Nothing changed.",
+    }
+}
+
+/// What follows from an operator's word that the money of `row` moved, or did not.
+pub fn consequence(row: &Operation, moved: bool) -> &'static str {
+    match (row.kind, moved) {
+        (Kind::Charge, true) if row.is_cancelled() => {
+            "The payment has been cancelled, so the whole amount is refunded at once."
+        }
+        (Kind::Charge, true) => "The shop will take the order as paid in full, and deliver it.",
+        (Kind::Charge, false) => {
+            "The order can be paid for again. If this charge was in fact made, the buyer pays twice."
+        }
+        (Kind::Refund, true) => {
+            "The amount counts as returned to the buyer, and is not sent again."
+        }
+        (Kind::Refund, false) if row.refund.origin == Some(Origin::Cancel) => {
+            "The buyer is still owed this money. Nothing more is sent until the payment is \
+             cancelled again."
+        }
+        (Kind::Refund, false) => {
+            "The amount can be refunded again. If this refund was in fact made, the buyer gets it \
+             twice."
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The console: in a real browser, and over plain HTTP for what a browser hides.
+
+mod access;
+mod in_browser;
+mod pages;
