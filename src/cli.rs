@@ -12,6 +12,7 @@ use clap::{Parser, Subcommand};
 
 use crate::{
     app,
+    audit::{self, Verdict},
     config::{self, LogFormat, Preset, Settings},
     dev,
     http::server,
@@ -48,32 +49,41 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         ledger: Option<PathBuf>,
     },
+    /// Check the books against the gateways'. Exits 0 if clean, 1 if they differ, 2 if it could not finish
+    Audit(audit::Options),
 }
 
 impl Cli {
     pub async fn run(self) -> ExitCode {
-        match self.command.run(self.config.as_deref()).await {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                eprintln!("error: {error:#}");
-                ExitCode::FAILURE
-            }
-        }
+        let failure = match self.command {
+            // An audit's 1 means that the books differ.
+            Command::Audit(_) => ExitCode::from(Verdict::CouldNotFinish as u8),
+            _ => ExitCode::FAILURE,
+        };
+        let ended = self.command.run(self.config.as_deref()).await;
+        ended.unwrap_or_else(|error| {
+            eprintln!("error: {error:#}");
+            failure
+        })
     }
 }
 
 impl Command {
-    async fn run(self, settings_file: Option<&Path>) -> Result<()> {
+    async fn run(self, settings_file: Option<&Path>) -> Result<ExitCode> {
         match self {
-            Command::Dev => dev::run(settings_file).await,
-            Command::Serve => app::serve(start(settings_file)?).await,
+            Command::Dev => dev::run(settings_file).await?,
+            Command::Serve => app::serve(start(settings_file)?).await?,
             Command::Migrate => {
                 Store::open(&start(settings_file)?.database).await?;
                 tracing::info!("the database is up to date");
-                Ok(())
             }
-            Command::Sandbox { listen, ledger } => run_sandbox(listen, ledger.as_deref()).await,
+            Command::Sandbox { listen, ledger } => run_sandbox(listen, ledger.as_deref()).await?,
+            Command::Audit(options) => {
+                let verdict = audit::run(&start(settings_file)?, &options).await?;
+                return Ok(ExitCode::from(verdict as u8));
+            }
         }
+        Ok(ExitCode::SUCCESS)
     }
 }
 

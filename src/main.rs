@@ -1,4 +1,5 @@
 mod app;
+mod audit;
 mod cli;
 mod clock;
 mod config;

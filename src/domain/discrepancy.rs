@@ -53,7 +53,7 @@ impl Discrepancy {
     }
 
     /// The gateway's word, a receipt or else a failure, against what `row` says.
-    pub(super) fn against(
+    pub fn against(
         row: &Operation,
         kind: DiscrepancyKind,
         receipt: Option<&Receipt>,
@@ -75,7 +75,7 @@ impl Discrepancy {
         Discrepancy::new(&row.gateway, kind, &row.id, Some(&row.id), &detail, now)
     }
 
-    pub(super) fn after(row: &Operation, aftermath: &Aftermath, now: Time) -> Discrepancy {
+    pub fn after(row: &Operation, aftermath: &Aftermath, now: Time) -> Discrepancy {
         let (kind, reference, detail) = match aftermath {
             Aftermath::Dispute { reference } => {
                 let detail = format!("The buyer disputes this payment ({reference}).");

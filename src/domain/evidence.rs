@@ -129,6 +129,6 @@ pub struct Prepared {
 }
 
 /// A gateway's text, made safe to store: PostgreSQL refuses NUL, and would do so on every retry.
-pub(super) fn storable(text: &str) -> String {
+pub fn storable(text: &str) -> String {
     text.chars().filter(|c| !c.is_control()).take(255).collect()
 }

@@ -1,5 +1,6 @@
 //! All SQL, for SQLite and PostgreSQL. A transaction never leaves this folder.
 
+mod audit;
 mod batcher;
 mod changes;
 mod claims;
@@ -20,6 +21,7 @@ mod turns;
 
 use std::{fs::File, time::Duration};
 
+pub use audit::{Kept, Moved};
 pub use changes::{Cleared, Committed, Recorded, Rule};
 pub use claims::Claim;
 pub use columns::LOCAL_LANE;

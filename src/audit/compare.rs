@@ -1,0 +1,152 @@
+//! What counts as a disagreement. No I/O, and nothing about any one kind of gateway.
+
+use std::{ops::Range, time::Duration};
+
+use crate::{
+    domain::{
+        Aftermath, Currency, Discrepancy, DiscrepancyKind as Difference, Kind, Money, Operation,
+        Receipt, Status, Time,
+    },
+    gateway::{Finding, Movement, Transaction},
+};
+
+/// How much later than a transaction a gateway may write, and date, its line in the list.
+const LIST_LAG: Duration = Duration::from_secs(60 * 60);
+
+pub enum Line {
+    /// It is the transaction of this payment or refund, and may still differ from it.
+    Of(String, Option<Discrepancy>),
+    Other(Option<Discrepancy>),
+}
+
+pub fn kind_of(line: &Transaction) -> Kind {
+    match line.movement {
+        Movement::Charge | Movement::Dispute { .. } => Kind::Charge,
+        Movement::Refund | Movement::RefundReversal => Kind::Refund,
+    }
+}
+
+/// The row that the line names by our id. Two gateways' names may share one account, and then
+/// each list has the other's transactions too.
+pub fn is_named_by(line: &Transaction, gateway: &str, row: &Operation) -> bool {
+    row.kind == kind_of(line) && (row.gateway == gateway || has_reference_of(line, row))
+}
+
+/// The row for a line that names none. A payment method that failed once can be used again, so
+/// several rows may carry one reference: the one that has not failed is meant.
+pub fn by_reference<'a>(
+    line: &Transaction,
+    gateway: &str,
+    rows: &'a [Operation],
+) -> Option<&'a Operation> {
+    let fits = |row: &&Operation| {
+        row.gateway == gateway && row.kind == kind_of(line) && has_reference_of(line, row)
+    };
+    let rank = |row: &&Operation| (row.status.has_moved(), row.status != Status::Failed);
+    rows.iter().filter(fits).max_by_key(rank)
+}
+
+fn has_reference_of(line: &Transaction, row: &Operation) -> bool {
+    row.pg_ref.as_ref() == Some(&line.pg_ref)
+}
+
+/// Judges a line of the gateway's list against our row for it.
+pub fn line(line: &Transaction, gateway: &str, row: Option<&Operation>, now: Time) -> Line {
+    let Some(row) = row else {
+        return Line::Other(Some(stranger(line, gateway, None, now)));
+    };
+    let receipt = Receipt {
+        pg_ref: line.pg_ref.clone(),
+        amount: Some(line.amount),
+        currency: Some(line.currency.clone()),
+        ..Receipt::default()
+    };
+    let differs = |kind, receipt| Some(Discrepancy::against(row, kind, receipt, now));
+    match (&line.movement, row.status) {
+        (Movement::Dispute { reference }, _) => {
+            let reference = reference.clone();
+            let dispute = Aftermath::Dispute { reference };
+            Line::Other(Some(Discrepancy::after(row, &dispute, now)))
+        }
+        // These are listed apart: we have said nothing yet that could be wrong.
+        (_, Status::Pending | Status::Unknown | Status::ManualReview) => Line::Other(None),
+        (Movement::RefundReversal, Status::Failed) => Line::Other(None),
+        (Movement::RefundReversal, Status::Paid | Status::Succeeded) => {
+            Line::Other(differs(Difference::StatusDiffers, None))
+        }
+        (Movement::Charge | Movement::Refund, Status::Failed) => {
+            Line::Other(differs(Difference::StatusDiffers, Some(&receipt)))
+        }
+        (Movement::Charge | Movement::Refund, Status::Paid | Status::Succeeded) => {
+            if !has_reference_of(line, row) {
+                // Money moved a second time under one id of ours.
+                Line::Other(Some(stranger(line, gateway, Some(row), now)))
+            } else if receipt.matches(row.money) {
+                Line::Of(row.id.clone(), None)
+            } else {
+                let found = differs(Difference::AmountDiffers, Some(&receipt));
+                Line::Of(row.id.clone(), found)
+            }
+        }
+    }
+}
+
+fn stranger(line: &Transaction, gateway: &str, row: Option<&Operation>, now: Time) -> Discrepancy {
+    let (amount, reference) = (line.amount, &line.pg_ref);
+    let money = match Currency::any(&line.currency) {
+        Some(currency) => Money { amount, currency }.to_string(),
+        None => format!("{amount} {}", line.currency),
+    };
+    let (kind, subject, what) = match &line.movement {
+        Movement::Charge => (Difference::MissingHere, reference, "a charge"),
+        Movement::Refund => (Difference::MissingHere, reference, "a refund"),
+        Movement::RefundReversal => (Difference::MissingHere, reference, "a reversed refund"),
+        Movement::Dispute { reference } => (Difference::Disputed, reference, "a dispute"),
+    };
+    let ours = match (row, &line.our_id) {
+        (Some(row), _) => {
+            let known = row.pg_ref.as_deref().unwrap_or_default();
+            format!("{} is recorded as {known}", row.id)
+        }
+        (None, Some(id)) => format!("we have no {id}"),
+        (None, None) => "we have no record of it".to_owned(),
+    };
+    let at = line.at;
+    let detail = format!("The gateway lists {what} of {money} at {at} as {reference}; {ours}.");
+    let id = row.map(|row| row.id.as_str());
+    Discrepancy::new(gateway, kind, subject, id, &detail, now)
+}
+
+/// Judges the lookup of a row whose money moved, and which the gateway's list did not have.
+pub fn unlisted(row: &Operation, finding: &Finding, now: Time) -> Vec<Discrepancy> {
+    let note = |kind, theirs: &str| {
+        let (noun, money, status) = (row.kind.noun(), row.money, row.status);
+        let detail = format!("This {noun} of {money} is {status}; the gateway {theirs}.");
+        Discrepancy::new(&row.gateway, kind, &row.id, Some(&row.id), &detail, now)
+    };
+    vec![match finding {
+        Finding::Moved(receipt) => {
+            let differs = (!receipt.matches(row.money))
+                .then(|| Discrepancy::against(row, Difference::AmountDiffers, Some(receipt), now));
+            let later = |event| Discrepancy::after(row, event, now);
+            return receipt.aftermath.iter().map(later).chain(differs).collect();
+        }
+        Finding::Failed(_) => Discrepancy::against(row, Difference::StatusDiffers, None, now),
+        Finding::Working => note(Difference::StatusDiffers, "is still at work on it"),
+        Finding::Absent => note(Difference::MissingAtGateway, "has no record of it"),
+        Finding::Unknown => note(
+            Difference::MissingAtGateway,
+            "does not list it, and cannot say what became of it",
+        ),
+    }]
+}
+
+/// Whether the gateway itself dates this so far inside the window that its list must have had it.
+/// Such a list has a gap, and anything could be in the gap.
+pub fn shows_a_gap(row: &Operation, finding: &Finding, window: &Range<Time>, now: Time) -> bool {
+    let inside = window.start + LIST_LAG..window.end.min(now).minus(LIST_LAG);
+    let Finding::Moved(Receipt { at: Some(at), .. }) = finding else {
+        return false;
+    };
+    inside.contains(at) && inside.contains(&row.created_at)
+}

@@ -1,0 +1,58 @@
+//! The books check: a gateway's own record against our rows, in both directions.
+
+mod check;
+mod compare;
+mod report;
+mod seen;
+mod window;
+
+use anyhow::{Context, Result, ensure};
+
+pub use report::Verdict;
+
+use self::{check::Check, report::Report, window::Window};
+use crate::{config::Settings, gateway::Gateways, store::Store};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The start: RFC 3339 (2026-03-01T00:00:00+09:00), or a date in this machine's zone or TZ
+    #[arg(long, value_name = "TIME")]
+    from: String,
+    /// The end, which is left out: for one whole day, give the next day's date
+    #[arg(long, value_name = "TIME")]
+    to: String,
+    /// Check only this gateway
+    #[arg(long, value_name = "NAME")]
+    gateway: Option<String>,
+    /// Print the report as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+/// An error means that no report could be made.
+pub async fn run(settings: &Settings, options: &Options) -> Result<Verdict> {
+    let window = Window::read(&options.from, &options.to)?;
+    let gateways = Gateways::new(&settings.gateways)?;
+    let names: Vec<_> = gateways.iter().map(|it| it.name.as_str()).collect();
+    ensure!(
+        !names.is_empty(),
+        "no gateway is set up: give the audit the same settings as `serve`"
+    );
+    let only = (options.gateway.as_ref()).map(|name| name.trim().to_lowercase());
+    if let Some(name) = &only {
+        ensure!(
+            gateways.named(name).is_some(),
+            "--gateway {name:?} is not set up; the gateways are {}",
+            names.join(", ")
+        );
+    }
+
+    let store = Store::attach(&settings.database);
+    let usable = store.ping().await;
+    usable.context("cannot read the database of database.url")?;
+    let report = Report::begin(&window, options.json);
+    let check = Check::new(&store, &gateways, only.as_deref(), &window, report);
+    let verdict = check.run().await;
+    store.close().await;
+    verdict.context("cannot write the report")
+}
