@@ -1,7 +1,11 @@
 //! The audit's three passes: the gateways' lists, our rows that they lacked, and what is unresolved.
 //! Each works a batch at a time and reports as it goes.
 
-use std::{collections::{HashMap, HashSet}, io, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, stream};
@@ -91,7 +95,8 @@ impl<'a> Check<'a> {
         let window = self.window.range.clone();
         let (mut cursor, mut cursors) = (None::<String>, Seen::default());
         for number in 1_u64.. {
-            let ask = || (gateway.adapter).transactions(window.start, window.end, cursor.as_deref());
+            let ask =
+                || (gateway.adapter).transactions(window.start, window.end, cursor.as_deref());
             let page = patiently(ask).await;
             let mut page = page.with_context(|| format!("page {number} of its list"))?;
             page.items.retain(|line| window.contains(&line.at));

@@ -46,7 +46,8 @@ pub struct Report {
 
 impl Report {
     pub fn begin(window: &Window, json: bool) -> Report {
-        let style = ProgressStyle::with_template("{spinner} {elapsed} Reading {prefix}: {wide_msg}");
+        let style =
+            ProgressStyle::with_template("{spinner} {elapsed} Reading {prefix}: {wide_msg}");
         let progress = ProgressBar::new_spinner().with_style(style.expect("the template is valid"));
         progress.enable_steady_tick(Duration::from_millis(120));
         let mut report = Report {

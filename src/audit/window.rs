@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use jiff::{Timestamp, Zoned, civil::DateTime, tz::TimeZone};
+use jiff::{Timestamp, ZonedDateTime, civil::DateTime, tz::TimeZone};
 
 use crate::domain::Time;
 
@@ -30,7 +30,7 @@ impl Window {
 }
 
 fn bound(text: &str) -> Result<(Time, Option<String>)> {
-    let zoned = || text.parse::<Zoned>().map(|zoned| zoned.timestamp());
+    let zoned = || text.parse::<ZonedDateTime>().map(|zoned| zoned.timestamp());
     if let Ok(exact) = text.parse::<Timestamp>().or_else(|_| zoned()) {
         return Ok((Time::at_or_after(exact), None));
     }
@@ -39,7 +39,7 @@ fn bound(text: &str) -> Result<(Time, Option<String>)> {
     let local = local.filter(|_| !text.contains('[')).with_context(|| {
         format!("{text:?} is neither a date (2026-03-01) nor a time (2026-03-01T09:00:00+09:00)")
     })?;
-    let zoned = local.to_zoned(local_zone()?)?;
+    let zoned = local.to_zoned_datetime(local_zone()?)?;
     let name = match zoned.time_zone().iana_name() {
         Some(name) => name.to_owned(),
         None => zoned.strftime("UTC%:z").to_string(),

@@ -4,6 +4,7 @@
 mod support;
 
 mod attempts;
+mod audit;
 mod bad_requests;
 mod commands;
 mod console;
@@ -11,10 +12,13 @@ mod containment;
 mod contention;
 mod crashes;
 mod database;
+mod events;
 mod gateways;
+mod lists;
 mod observability;
 mod outcomes;
 mod reading;
 mod reconciler;
 mod review;
 mod settings;
+mod waiting;
