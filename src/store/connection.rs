@@ -66,6 +66,7 @@ impl Connection {
 
     /// Runs the statement to its end, so outside a transaction a failed commit is an error here.
     pub async fn run(&mut self, query: &Query<'_>) -> Result<Vec<Row>> {
+        tracing::trace!(sql = &*query.sql, "statement");
         self.in_statement = true;
         let sql = AssertSqlSafe(query.sql.clone());
         let rows = match &mut self.link {

@@ -1,0 +1,100 @@
+# Each test lists everything that fires at a moment, so a rule that fires wrongly fails one too.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a healthy service, with a few failures that pass
+    interval: 1m
+    input_series:
+      - {series: 'up{job="payonce",instance="a"}', values: 1x20 0 1x40}
+      - {series: 'payonce_store_up{instance="a"}', values: 1x20 0 1x40}
+      - {series: 'payonce_fallbacks_total{gateway="main"}', values: 0x20 30x40}
+      - {series: 'payonce_bulkhead_rejections_total{gateway="main"}', values: 0x20 9x40}
+      - {series: 'payonce_gateway_attempts_total{gateway="main",result="approved"}', values: 0+10x60}
+      - {series: 'payonce_gateway_attempts_total{gateway="main",result="declined"}', values: 0+30x60}
+      - {series: 'payonce_gateway_attempts_total{gateway="main",result="timeout"}', values: 0+1x60}
+      - {series: 'payonce_gateway_attempts_total{gateway="quiet",result="timeout"}', values: 1x20 2x40}
+      - {series: 'payonce_unresolved_oldest_seconds{status="UNKNOWN"}', values: 0+60x40 0x20}
+      - {series: 'payonce_unresolved_oldest_seconds{status="MANUAL_REVIEW"}', values: 90000x10 0x50}
+      - {series: 'payonce_unresolved{status="MANUAL_REVIEW"}', values: 1x10 0x50}
+      - {series: 'payonce_discrepancies_open', values: 0x60}
+      - {series: 'payonce_events_failed', values: 0x60}
+      - {series: 'payonce_event_deliveries_total{result="delivered"}', values: 0+10x60}
+      - {series: 'payonce_event_deliveries_total{result="failed"}', values: 0+1x60}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 60m, exp_samples: []}
+
+  - name: one instance down, and one without its database
+    interval: 1m
+    input_series:
+      - {series: 'up{job="payonce",instance="a"}', values: 1 0x5}
+      - {series: 'up{job="payonce",instance="b"}', values: 1x6}
+      - {series: 'payonce_store_up{instance="b"}', values: 1 0x5}
+    promql_expr_test:
+      - expr: &firing count by (alertname, gateway, instance) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="PayonceDown",instance="a"}', value: 1}
+          - {labels: '{alertname="PayonceDatabaseDown",instance="b"}', value: 1}
+
+  - name: nothing is scraped at all
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: [{labels: '{alertname="PayonceDown"}', value: 1}]}
+
+  - name: gateways in trouble, each in its own way
+    interval: 1m
+    input_series:
+      - &up {series: 'up{job="payonce",instance="a"}', values: 1x60}
+      - {series: 'payonce_fallbacks_total{gateway="dead",instance="a"}', values: 0+5x20 100x40}
+      - {series: 'payonce_fallbacks_total{gateway="dead",instance="b"}', values: 0+5x20 100x40}
+      - {series: 'payonce_gateway_attempts_total{gateway="quiet",result="error"}', values: 0+1x20 20x40}
+      - {series: 'payonce_bulkhead_rejections_total{gateway="busy"}', values: 0+2x20 40x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="PayonceBreakerOpen",gateway="dead"}', value: 1}
+          - {labels: '{alertname="PayonceGatewayFailing",gateway="quiet"}', value: 1}
+          - {labels: '{alertname="PayonceBulkheadFull",gateway="busy"}', value: 1}
+      - {expr: *firing, eval_time: 40m, exp_samples: []}
+
+  - name: a refused key, the first time and later
+    interval: 1m
+    input_series:
+      - *up
+      - series: 'payonce_gateway_attempts_total{gateway="main",result="unauthorized"}'
+        values: _x5 1x25 2x30
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: &refused [{labels: '{alertname="PayonceCredentialsRefused",gateway="main"}', value: 1}]
+      - {expr: *firing, eval_time: 25m, exp_samples: []}
+      - {expr: *firing, eval_time: 35m, exp_samples: *refused}
+
+  - name: work for an operator, which two instances report
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'payonce_unresolved_oldest_seconds{status="UNKNOWN"}', values: 3000+60x30}
+      - {series: 'payonce_unresolved{status="MANUAL_REVIEW",instance="a"}', values: 3x30}
+      - {series: 'payonce_unresolved{status="MANUAL_REVIEW",instance="b"}', values: 3x30}
+      - {series: 'payonce_discrepancies_open', values: 1x30}
+      - {series: 'payonce_events_failed', values: 2x30}
+      - {series: 'payonce_event_deliveries_total{result="failed"}', values: 0+4x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="PayonceUnresolvedAgeing"}', value: 1}
+          - {labels: '{alertname="PayonceReviewWaiting"}', value: 1}
+          - {labels: '{alertname="PayonceDiscrepancy"}', value: 1}
+          - {labels: '{alertname="PayonceDeliveriesFailing"}', value: 1}
+          - {labels: '{alertname="PayonceEventsGivenUp"}', value: 1}
+    alert_rule_test:
+      - alertname: PayonceReviewWaiting
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations:
+              summary: "Payments or refunds that wait for an operator: 3."
+              runbook: docs/runbook.md#the-review-queue

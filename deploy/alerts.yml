@@ -1,0 +1,105 @@
+# Prometheus alert rules for payonce. They expect its scrape job to be called "payonce".
+# Each `runbook` names a section of docs/runbook.md. Tests: promtool test rules deploy/alerts.test.yml
+#
+# Gauges that are read from the database are the same on every instance, so they take `max`.
+groups:
+  - name: payonce
+    rules:
+      - alert: PayonceDown
+        expr: up{job="payonce"} == 0 or absent(up{job="payonce"})
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: payonce does not answer its scrapes.
+          runbook: docs/runbook.md#the-service-or-its-database-is-down
+
+      - alert: PayonceDatabaseDown
+        expr: payonce_store_up == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: payonce cannot reach its database, and refuses payments.
+          runbook: docs/runbook.md#the-service-or-its-database-is-down
+
+      # An open breaker turns half-open every few seconds, and stays open while nobody calls. So
+      # the sign of trouble is buyers being turned away, not the gauge.
+      - alert: PayonceBreakerOpen
+        expr: sum by (gateway) (increase(payonce_fallbacks_total[2m])) > 0
+        for: 3m
+        labels: {severity: page}
+        annotations:
+          summary: The breaker of {{ $labels.gateway }} keeps stopping calls.
+          runbook: docs/runbook.md#breaker-open
+
+      # A shop with a payment a minute never meets its breaker: each call is a probe.
+      - alert: PayonceGatewayFailing
+        expr: >
+          sum by (gateway)
+            (increase(payonce_gateway_attempts_total{result=~"unavailable|timeout|error"}[15m]))
+          / sum by (gateway) (increase(payonce_gateway_attempts_total[15m])) > 0.5
+          and sum by (gateway) (increase(payonce_gateway_attempts_total[15m])) >= 5
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: Most calls to {{ $labels.gateway }} fail.
+          runbook: docs/runbook.md#breaker-open
+
+      # The series appears with the first refusal, which `increase` alone would miss.
+      - alert: PayonceCredentialsRefused
+        expr: >
+          sum by (gateway) (
+            increase(payonce_gateway_attempts_total{result="unauthorized"}[10m]) > 0
+            or (payonce_gateway_attempts_total{result="unauthorized"} > 0
+                unless payonce_gateway_attempts_total offset 10m))
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.gateway }} refuses our secret key."
+          runbook: docs/runbook.md#key-rotation
+
+      - alert: PayonceBulkheadFull
+        expr: sum by (gateway) (increase(payonce_bulkhead_rejections_total[2m])) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: Payments for {{ $labels.gateway }} are turned away as busy.
+          runbook: docs/runbook.md#bulkhead-full
+
+      - alert: PayonceUnresolvedAgeing
+        expr: max(payonce_unresolved_oldest_seconds{status=~"PENDING|UNKNOWN"}) > 3600
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: A payment or refund has been in doubt for over an hour.
+          runbook: docs/runbook.md#unresolved-rows-are-ageing
+
+      - alert: PayonceReviewWaiting
+        expr: max(payonce_unresolved{status="MANUAL_REVIEW"}) > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Payments or refunds that wait for an operator: {{ $value }}."
+          runbook: docs/runbook.md#the-review-queue
+
+      - alert: PayonceDiscrepancy
+        expr: max(payonce_discrepancies_open) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Differences between a gateway's books and ours: {{ $value }}."
+          runbook: docs/runbook.md#discrepancies
+
+      - alert: PayonceDeliveriesFailing
+        expr: >
+          sum(increase(payonce_event_deliveries_total{result="failed"}[10m]))
+          / sum(increase(payonce_event_deliveries_total[10m])) > 0.5
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: The shop's receiver refuses most events.
+          runbook: docs/runbook.md#failed-deliveries
+
+      - alert: PayonceEventsGivenUp
+        expr: max(payonce_events_failed) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Events that ran out of retries: {{ $value }}."
+          runbook: docs/runbook.md#failed-deliveries

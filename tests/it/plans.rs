@@ -1,0 +1,261 @@
+//! Every statement that the service runs must find its rows through the right index. The service
+//! is put through its paces on a well-filled database, and the plans are taken from its own log.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use sqlx::{AssertSqlSafe, Connection, Row, SqliteConnection};
+
+use crate::support::*;
+
+on_sqlite!(no_statement_scans_a_table);
+on_postgres!(no_statement_reads_more_than_it_needs);
+
+const COPIES: i64 = 3000;
+/// More than the longest page that is asked for, and far fewer than `COPIES`.
+const MAX_ROWS: f64 = 300.0;
+
+/// A statement with the first text must have run, and must use the index.
+const INDEXES: [(&str, &str); 12] = [
+    ("WHERE idempotency_key = $", "operations_by_key"),
+    ("WHERE order_key = $", "operations_by_order"),
+    ("WHERE pg_ref ", "operations_by_reference"),
+    ("WHERE payment_id = $", "operations_by_payment"),
+    ("FROM operations WHERE id >= $1 AND id < $2 AND status", "operations_by_status"),
+    ("WHERE status IN (", "operations_by_status"),
+    // Rows in doubt, refunds that are owed, and acknowledgements that have run out.
+    ("WHERE lane = $", "operations_due"),
+    ("(moved_at, id) > (", "operations_moved_late"),
+    ("FROM events WHERE due_at <= $", "events_due"),
+    ("FROM events WHERE due_at IS NULL", "events_failed"),
+    ("FROM notices WHERE gateway = $", "notices_due"),
+    ("FROM discrepancies WHERE resolved_at IS NULL", "discrepancies_open"),
+];
+
+/// These hold only unfinished work, so counting through one is no scan of its table.
+const SMALL_INDEXES: [&str; 3] = ["events_due", "events_failed", "discrepancies_open"];
+
+fn setup(db: Database, receiver: &Receiver) -> Setup {
+    let setup = Setup::on(db).with_webhooks(receiver);
+    (setup.without_retries().without_breaker())
+        .set("reconciler.interval", "200ms")
+        .env("RUST_LOG", "info,payonce::store::connection=trace")
+}
+
+/// Copies one row of `table` many times. In `changes`, `n` is the number of the copy.
+async fn copy(db: &Database, table: &str, row: &str, changes: &[(&str, &str)]) {
+    let names = match db.is_postgres() {
+        true => format!(
+            "SELECT column_name::text FROM information_schema.columns WHERE table_name = '{table}'"
+        ),
+        false => format!("SELECT name FROM pragma_table_info('{table}')"),
+    };
+    let (names, changes) = (db.texts(&names).await, BTreeMap::from_iter(changes.to_vec()));
+    let values = names.iter().map(|name| *changes.get(&**name).unwrap_or(&&**name));
+    let (values, names) = (values.collect::<Vec<_>>().join(", "), names.join(", "));
+    let insert = format!(
+        "WITH RECURSIVE copies (n) AS
+         (SELECT 100001 UNION ALL SELECT n + 1 FROM copies WHERE n < 100000 + {COPIES})
+         INSERT INTO {table} ({names}) SELECT {values} FROM {table}, copies WHERE {row}"
+    );
+    assert_eq!(db.execute(&insert).await as i64, COPIES);
+}
+
+/// Old payments that are done, old ones that are not due yet, old refunds and old discrepancies.
+async fn fill(app: &TestApp) {
+    let done = app.pay(order()).await;
+    let refund = app.refund(done.id(), "first", json!({"amount": 1})).await;
+    let waiting = app.pay(order().with("acknowledgeWithin", 86_400)).await;
+    for (series, original) in [(1, done), (2, waiting), (3, refund)] {
+        let id = |prefix: &str| format!("'{prefix}01{series}' || n || '{}'", "0".repeat(23));
+        let (own_id, payment) = (id(&original.id()[..4]), id("pay_"));
+        let payment = format!("CASE WHEN kind = 'REFUND' THEN {payment} END");
+        let released = format!("CASE WHEN released = '' THEN '' ELSE {own_id} END");
+        let own = ["id", "order_id", "order_key", "idempotency_key", "pg_ref"];
+        let mut changes = own.map(|name| (name, own_id.as_str())).to_vec();
+        changes.extend([("payment_id", &*payment), ("released", &*released)]);
+        changes.extend([("created_at", "n"), ("moved_at", "n + 9000000 * (n % 2)")]);
+        let row = format!("id = '{}'", original.id());
+        copy(&app.db, "operations", &row, &changes).await;
+        let row = format!("operation_{row} AND version = 1");
+        copy(&app.db, "history", &row, &[("operation_id", &own_id)]).await;
+    }
+    let resolved = "INSERT INTO discrepancies
+        (id, gateway, kind, subject, detail, created_at, resolved_at, resolved_by, note)
+        VALUES ('dsc_0', 'main', 'MISSING_HERE', 'pg', '', 0, 0, '', '')";
+    app.db.execute(resolved).await;
+    let changes = [("id", "id || n"), ("subject", "subject || n")];
+    copy(&app.db, "discrepancies", "id = 'dsc_0'", &changes).await;
+}
+
+/// Does everything that reads or writes the database, and returns the audit's log.
+async fn exercise(app: &TestApp, receiver: &Receiver) -> String {
+    let first = order();
+    let paid = app.pay(&first).await;
+    let (id, pg_ref) = (paid.id(), paid["pgRef"].as_str().unwrap());
+    assert!(app.pay(&first).await.is_replay());
+    assert_eq!(app.pay(first.with_new_key()).await.status, 409);
+    let refund = app.refund(id, &unique("key"), json!({"amount": 1})).await;
+
+    receiver.next([Answer::Status(500)]);
+    (app.gateway).next(Call::Charge, [Act::ObeyThen(Answer::Reset)]);
+    let unheard = app.pay(order().with("acknowledgeWithin", 1)).await;
+    app.get(&format!("/payments/{}?wait=30", unheard.id())).await;
+    receiver.event("refund.succeeded", unheard.id()).await;
+
+    (app.gateway).next(Call::Charge, [Act::Amend(json!({"amount": 1}))]);
+    let odd = app.pay(order()).await.id().to_owned();
+    app.gateway.edit_ledger(|ledger| {
+        let mut stranger = ledger[0].clone();
+        (stranger.payment_id, stranger.pg_ref) = (unique("theirs"), unique("pg"));
+        ledger.push(stranger);
+    });
+    let now = Timestamp::now();
+    let [from, to] = [-1, 1].map(|hours| (now + SignedDuration::from_hours(hours)).to_string());
+    let audit = app.setup().run(&["audit", "--from", &from, "--to", &to]).await;
+    assert_eq!(audit.code, Some(1), "{}", audit.stdout);
+
+    let mut paths = Vec::from(["/readyz", "/metrics"].map(str::to_owned));
+    paths.extend(["", "/review", "/deliveries"].map(|page| format!("/admin{page}")));
+    paths.extend(["", "/history", "/refunds"].map(|part| format!("/payments/{id}{part}")));
+    paths.push(format!("/refunds/{}", refund.id()));
+    let filters = [
+        String::new(),
+        format!("orderId={}", first.id()),
+        format!("idempotencyKey={}", first.key),
+        format!("pgRef={pg_ref}"),
+        "status=FAILED".to_owned(),
+        format!("from={from}"),
+        format!("to={from}"),
+        format!("status=MANUAL_REVIEW&from=2000-01-01T00:00:00Z&to={to}"),
+    ];
+    for list in ["payments", "refunds"] {
+        paths.extend(filters.iter().map(|filter| format!("/{list}?{filter}")));
+    }
+    paths.push(format!("/payments?status=PAID&cursor={id}"));
+    paths.push(format!("/payments?status=PAID&orderId={}", first.id()));
+    for path in paths {
+        assert_eq!(app.get(&path).await.status, 200, "{path}");
+    }
+
+    let word = json!({"status": "PAID", "pgRef": "pg", "note": "seen"});
+    for (path, body) in [
+        (format!("/payments/{id}/acknowledge"), Value::Null),
+        (format!("/admin/payments/{odd}/resolve"), word),
+        ("/admin/deliveries/resend".to_owned(), Value::Null),
+        ("/gateways/main/webhook".to_owned(), json!({"pgRef": pg_ref})),
+    ] {
+        assert_eq!(app.post(&path, body).await.status, 200, "{path}");
+    }
+    until("the notice to be handled", async || {
+        app.db.count("notices WHERE state <> 'DONE'").await == 0
+    })
+    .await;
+    audit.stderr
+}
+
+fn lines_of(log: &str) -> impl Iterator<Item = Value> {
+    log.lines().filter_map(|line| serde_json::from_str(line).ok())
+}
+
+fn on_one_line(sql: &Value) -> Option<String> {
+    Some(sql.as_str()?.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// `plans` holds statements, each with its plan as text.
+fn assert_indexes_are_used(plans: &[(String, String)]) {
+    for (text, index) in INDEXES {
+        let mut matching = plans.iter().filter(|(sql, _)| sql.contains(text)).peekable();
+        assert!(matching.peek().is_some(), "no statement had {text}");
+        for (sql, plan) in matching {
+            assert!(plan.contains(index), "{index} is not used by {sql}\n{plan}");
+        }
+    }
+}
+
+/// SQLite keeps no statistics here, so a plan does not depend on the size of the table.
+async fn no_statement_scans_a_table(db: Database) {
+    let receiver = Receiver::start();
+    let app = setup(db, &receiver).start().await;
+    fill(&app).await;
+    let log = exercise(&app, &receiver).await + &app.process.terminate().await.stderr;
+    let mut statements: Vec<_> = lines_of(&log).filter_map(|it| on_one_line(&it["sql"])).collect();
+    statements.sort();
+    statements.dedup();
+
+    let tables = app.db.texts("SELECT name FROM sqlite_schema WHERE type = 'table'").await;
+    let mut connection = SqliteConnection::connect(&app.db.url()).await.unwrap();
+    let mut plans = Vec::new();
+    for sql in statements {
+        let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN QUERY PLAN {sql}")));
+        let steps = explain.fetch_all(&mut connection).await.expect(&sql);
+        let steps: Vec<String> = steps.iter().map(|step| step.get("detail")).collect();
+        for step in &steps {
+            let words: Vec<_> = step.split(' ').collect();
+            let scans = words[0] == "SCAN" || step.contains("AUTOMATIC");
+            let is_table = words.get(1).is_some_and(|it| tables.iter().any(|table| table == it));
+            let is_small = SMALL_INDEXES.iter().any(|index| words.contains(index));
+            assert!(!(scans && is_table) || is_small, "{step} in {sql}");
+        }
+        plans.push((sql, steps.join("\n")));
+    }
+    assert_indexes_are_used(&plans);
+}
+
+/// A connection keeps a plan that it made while the tables were empty, and plans anew after
+/// `ANALYZE`. Both must be good. `auto_explain` sends each as a warning, which the service logs.
+async fn no_statement_reads_more_than_it_needs(db: Database) {
+    let name = db.texts("SELECT current_database()::text").await.remove(0);
+    for setting in [
+        "session_preload_libraries = auto_explain",
+        "auto_explain.log_min_duration = 0",
+        "auto_explain.log_level = warning",
+        "auto_explain.log_format = json",
+        "auto_explain.log_analyze = on",
+        "auto_explain.log_buffers = on",
+        "auto_explain.log_timing = off",
+    ] {
+        db.execute(&format!("ALTER DATABASE {name} SET {setting}")).await;
+    }
+    let receiver = Receiver::start();
+    let setup = setup(db, &receiver).set("database.max_connections", 2);
+    let app = setup.start().await;
+    exercise(&app, &receiver).await;
+    fill(&app).await;
+    let filled = app.process.logs().len();
+    let mut log = exercise(&app, &receiver).await;
+    app.db.execute("ANALYZE").await;
+    log += &exercise(&app, &receiver).await;
+    log += &app.process.terminate().await.stderr[filled..];
+
+    let mut plans = Vec::new();
+    for line in lines_of(&log) {
+        let message = line["message"].as_str().unwrap_or_default();
+        let Some((_, explained)) = message.split_once("plan:") else {
+            continue;
+        };
+        let explained: Value = serde_json::from_str(explained).unwrap();
+        let sql = on_one_line(&explained["Query Text"]).unwrap();
+        assert_frugal(&explained["Plan"], &sql);
+        plans.push((sql, explained["Plan"].to_string()));
+    }
+    assert_indexes_are_used(&plans);
+}
+
+/// The service turns sequential scans off, so a bad plan is more often a walk through a whole
+/// index. The rows and pages that it touched give that away.
+fn assert_frugal(step: &Value, sql: &str) {
+    let figure = |name: &str| step[name].as_f64().unwrap_or(0.0);
+    let kind = step["Node Type"].as_str().unwrap();
+    assert_ne!(kind, "Seq Scan", "{sql}\n{step:#}");
+    if kind.starts_with("Index") {
+        let rows = figure("Actual Rows") + figure("Rows Removed by Filter");
+        assert!(rows * figure("Actual Loops") <= MAX_ROWS, "{sql}\n{step:#}");
+        let pages = figure("Shared Hit Blocks") + figure("Shared Read Blocks");
+        let enough = (25.0 + 5.0 * rows) * figure("Actual Loops");
+        assert!(pages <= enough, "{sql}\n{step:#}");
+    }
+    for inner in step["Plans"].as_array().into_iter().flatten() {
+        assert_frugal(inner, sql);
+    }
+}
