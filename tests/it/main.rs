@@ -3,22 +3,27 @@
 #[macro_use]
 mod support;
 
+mod alerts;
 mod attempts;
 mod audit;
 mod bad_requests;
 mod commands;
+mod compensation;
 mod console;
 mod containment;
 mod contention;
 mod crashes;
 mod database;
 mod events;
+mod examples;
 mod gateways;
 mod lists;
 mod observability;
 mod outcomes;
+mod plans;
 mod reading;
 mod reconciler;
+mod restore;
 mod review;
 mod settings;
 mod waiting;
