@@ -1,0 +1,159 @@
+"""What is measured. Each figure compares two things that take turns, so noise touches both."""
+
+import base64
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import peers
+from databases import Engine
+from processes import wait_until
+from service import Service, serving
+
+RATE_AGAINST_FLOOR = "Payments a second at 64 connections ÷ the floor's"
+
+
+@dataclass
+class Figure:
+    name: str
+    text: str
+    # The medians of the two things compared, where there are two.
+    sides: tuple[float, float] | None = None
+
+
+@dataclass
+class Bench:
+    binary: Path
+    folder: Path
+    engine: Engine
+    instant: str
+    rounds: int
+    seconds: int
+
+    def serve(
+        self, database: str, settings: dict[str, object] | None = None
+    ) -> AbstractContextManager[Service]:
+        usual: dict[str, object] = {"database.url": database}
+        usual["gateways.main.base_url"] = self.instant
+        return serving(self.binary, self.folder, usual | (settings or {}))
+
+    def rate_on(self, database: str) -> float:
+        with self.serve(database) as service:
+            service.load(1)
+            return service.load(self.seconds).rate
+
+    def ratio(
+        self, name: str, top: Callable[[], float], bottom: Callable[[], float], unit: str = ",.0f"
+    ) -> Figure:
+        pairs = [(top(), bottom()) for _ in range(self.rounds)]
+        ratios = sorted(a / b for a, b in pairs)
+        a, b = (median(side) for side in zip(*pairs, strict=True))
+        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+        return Figure(name, f"**{median(ratios):.2f}** ({spread}); {a:{unit}} ÷ {b:{unit}}", (a, b))
+
+
+def throughput(bench: Bench) -> Iterator[Figure]:
+    seconds, engine, p99s = bench.seconds, bench.engine, []
+    with bench.serve(engine.new()) as service:
+
+        def loaded() -> float:
+            run = service.load(seconds)
+            p99s.append(run.p99_ms)
+            return run.rate
+
+        service.load(2)
+        yield bench.ratio(RATE_AGAINST_FLOOR, loaded, lambda: engine.floor(seconds))
+        yield Figure("99th percentile under that load", f"{median(p99s):.1f} ms")
+        yield Figure("Peak memory under that load", f"{service.peak_mib():.0f} MiB")
+        yield bench.ratio(
+            "Mean milliseconds a payment on one connection ÷ the floor's",
+            lambda: 1000 / service.load(2, connections=1).rate,
+            lambda: 1000 / engine.floor_alone(2),
+            unit=".2f",
+        )
+
+
+def growth(bench: Bench) -> Iterator[Figure]:
+    small, large = bench.engine.new(), bench.engine.new()
+    for database, payments in ((small, 100_000), (large, 1_000_000)):
+        with bench.serve(database) as service:
+            service.fill(payments)
+    yield bench.ratio(
+        "Rate with 1,000,000 payments stored ÷ with 100,000",
+        lambda: bench.rate_on(large),
+        # A copy, or the rounds themselves would make it large.
+        lambda: bench.rate_on(bench.engine.new(like=small)),
+    )
+
+
+def events(bench: Bench) -> Iterator[Figure]:
+    settings: dict[str, object] = {
+        "webhooks.url": f"{bench.instant}/events",
+        "webhooks.secret": "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode(),
+    }
+
+    def paid_and_delivered() -> float:
+        with bench.serve(bench.engine.new(), settings) as service:
+            start = time.monotonic()
+            payments = service.load(bench.seconds).payments
+            delivered = 'payonce_event_deliveries_total{result="delivered"}'
+            wait_until("the events", lambda: service.metric(delivered) >= payments)
+            return payments / (time.monotonic() - start)
+
+    yield bench.ratio(
+        "Rate with events on, until the last is delivered ÷ with events off",
+        paid_and_delivered,
+        lambda: bench.rate_on(bench.engine.new()),
+    )
+
+
+def slow_gateway(bench: Bench) -> Iterator[Figure]:
+    in_flight = 1000
+    with peers.taking_a_second(bench.folder) as gateway:
+        settings: dict[str, object] = {
+            "gateways.main.base_url": gateway,
+            "gateways.main.bulkhead.max_concurrent": in_flight,
+            "database.max_connections": 10,
+        }
+        with bench.serve(bench.engine.new(), settings) as service:
+            run = service.load(6 * bench.seconds, connections=in_flight)
+            # Each connection has one payment unfinished at the end, half done on average.
+            share = (run.payments + in_flight / 2) / run.seconds / in_flight
+            text = f"**{share:.0%}**; {service.peak_mib():.0f} MiB"
+    yield Figure("A gateway that takes 1 s, 1,000 in flight: share of 1,000 a second", text)
+
+
+def backlog(bench: Bench) -> Iterator[Figure]:
+    doubtful = bench.engine.new()
+    settings: dict[str, object] = {
+        "gateways.main.base_url": f"{bench.instant}/failing",
+        "gateways.main.retry.max_attempts": 1,
+        "gateways.main.breaker.window": 1_000_000,
+        "gateways.main.breaker.minimum_calls": 1_000_000,
+        "reconciler.enabled": "false",
+        "reconciler.stale_after": "1ms",
+    }
+    with bench.serve(doubtful, settings) as service:
+        rows = service.fill(100_000, expect="UNKNOWN")
+
+    def settled() -> float:
+        with bench.serve(bench.engine.new(like=doubtful)) as service:
+            start = time.monotonic()
+            wait_until("the backlog", lambda: not service.has_any("UNKNOWN"))
+            seconds = time.monotonic() - start
+            if service.metric('payonce_outcomes_total{.*status="PAID"}') < rows:
+                raise SystemExit("Not every row of the backlog became PAID.")
+            return rows / seconds
+
+    yield bench.ratio(
+        "Settling 100,000 UNKNOWN rows: rows a second ÷ payments a second",
+        settled,
+        lambda: bench.rate_on(bench.engine.new()),
+    )
+
+
+MEASURES = {it.__name__: it for it in (throughput, growth, events, slow_gateway, backlog)}
