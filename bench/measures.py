@@ -121,8 +121,10 @@ def slow_gateway(bench: Bench) -> Iterator[Figure]:
         }
         with bench.serve(bench.engine.new(), settings) as service:
             run = service.load(6 * bench.seconds, connections=in_flight)
-            # Each connection has one payment unfinished at the end, half done on average.
-            share = (run.payments + in_flight / 2) / run.seconds / in_flight
+            # Counting answers would round each connection down to whole seconds.
+            share = 1000 / run.mean_ms
+            if run.payments < in_flight * (int(share * run.seconds) - 2):
+                raise SystemExit(f"Some connections were not served: {run}")
             text = f"**{share:.0%}**; {service.peak_mib():.0f} MiB"
     yield Figure("A gateway that takes 1 s, 1,000 in flight: share of 1,000 a second", text)
 

@@ -33,7 +33,7 @@ end
 function done(summary, latency)
   local lost = summary.errors.connect + summary.errors.read + summary.errors.write
   io.write(string.format(
-    '{"payments": %d, "faults": %d, "seconds": %f, "p50_ms": %f, "p99_ms": %f}\n',
+    '{"payments": %d, "faults": %d, "seconds": %f, "mean_ms": %f, "p99_ms": %f}\n',
     worker:get("expected"), worker:get("unexpected") + lost + summary.errors.timeout,
-    summary.duration / 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3))
+    summary.duration / 1e6, latency.mean / 1e3, latency:percentile(99) / 1e3))
 end

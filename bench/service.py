@@ -20,7 +20,7 @@ class Run:
     payments: int
     faults: int
     seconds: float
-    p50_ms: float
+    mean_ms: float
     p99_ms: float
 
     @property
