@@ -50,3 +50,12 @@ need_node() {
     (cd "$folder" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2)
     cp "$tools/package-lock.json" "$node_modules/.installed"
 }
+
+# need_faketime: exports the path of the library with which the storm falsifies clocks.
+need_faketime() {
+    local library='/usr/lib/*/faketime/libfaketimeMT.so.1'
+    [ -z "${PAYONCE_TEST_FAKETIME:-}" ] || return 0
+    compgen -G "$library" >/dev/null || install_packages libfaketime
+    PAYONCE_TEST_FAKETIME=$(compgen -G "$library" | head -n 1)
+    export PAYONCE_TEST_FAKETIME
+}

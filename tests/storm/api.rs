@@ -1,0 +1,209 @@
+//! Calls to the service. Every payment or refund in a reply goes to the witness.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use crate::tally::Counter;
+use crate::util::PATIENCE;
+use crate::witness::{Call, Row, Source, Witness};
+
+pub const API_KEY: &str = "storm-api-key-0123456789abcdef0123456789";
+pub const OPERATOR_KEY: &str = "storm-operator-key-0123456789abcdef012345";
+
+pub struct Request {
+    pub call: Call,
+    pub path: String,
+    pub key: Option<String>,
+    pub body: Option<Value>,
+}
+
+impl Request {
+    pub fn new(call: Call, path: String) -> Self {
+        Self {
+            call,
+            path,
+            key: None,
+            body: None,
+        }
+    }
+}
+
+pub struct Reply {
+    pub http: u16,
+    pub code: String,
+    pub row: Option<Row>,
+}
+
+#[derive(Deserialize)]
+struct Problem {
+    code: String,
+    payment: Option<Row>,
+    refund: Option<Row>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Page {
+    pub items: Vec<Row>,
+    next_cursor: Option<String>,
+}
+
+pub struct Api {
+    http: reqwest::Client,
+    instances: Vec<SocketAddr>,
+    turn: Counter,
+    witness: Arc<Witness>,
+    /// Writes by clients that got a real answer. Sending one again until then adds nothing.
+    pub operations: Counter,
+    /// Replies of 503 `STORE_UNAVAILABLE`.
+    pub store_refusals: Counter,
+}
+
+impl Api {
+    pub fn new(instances: Vec<SocketAddr>, witness: Arc<Witness>) -> Result<Self> {
+        Ok(Self {
+            http: reqwest::Client::builder()
+                .no_proxy()
+                .timeout(PATIENCE)
+                .build()?,
+            instances,
+            turn: Counter::default(),
+            witness,
+            operations: Counter::default(),
+            store_refusals: Counter::default(),
+        })
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!(
+            "http://{}{path}",
+            self.instances[self.turn.bump() as usize % self.instances.len()]
+        )
+    }
+
+    /// One try, at the next instance. `None` if no answer came.
+    pub async fn send(&self, request: &Request) -> Option<Reply> {
+        let url = self.url(&request.path);
+        let mut builder = match request.call {
+            Call::Read => self.http.get(url).bearer_auth(API_KEY),
+            Call::Resolve => self.http.post(url).bearer_auth(OPERATOR_KEY),
+            _ => self.http.post(url).bearer_auth(API_KEY),
+        };
+        if let Some(key) = &request.key {
+            builder = builder.header("idempotency-key", key);
+        }
+        if let Some(body) = &request.body {
+            builder = builder.json(body);
+        }
+        let response = builder.send().await.ok()?;
+        let http = response.status().as_u16();
+        let body = response.bytes().await.ok()?;
+        let reply = self.read(request.call, http, &body).unwrap_or_else(|_| {
+            let body = String::from_utf8_lossy(&body);
+            self.witness.surprise(format!(
+                "{} {:?} answered {http} {body}",
+                request.path, request.key
+            ));
+            Reply {
+                http,
+                code: String::new(),
+                row: None,
+            }
+        });
+        Some(reply)
+    }
+
+    fn read(&self, call: Call, http: u16, body: &[u8]) -> Result<Reply> {
+        let (code, rows) = match http {
+            200 => (String::new(), [Some(serde_json::from_slice(body)?), None]),
+            402 | 409 | 503 => {
+                let problem: Problem = serde_json::from_slice(body)?;
+                (problem.code, [problem.refund, problem.payment])
+            }
+            _ => bail!("no call of ours deserves this status"),
+        };
+        if code == "STORE_UNAVAILABLE" {
+            self.store_refusals.bump();
+        }
+        for row in rows.iter().flatten() {
+            self.witness.saw(row, Source::Reply(call, http));
+        }
+        Ok(Reply {
+            http,
+            code,
+            row: rows.into_iter().flatten().next(),
+        })
+    }
+
+    /// Sends the same request until there is a real answer, as a well-behaved caller does.
+    pub async fn insist(&self, request: &Request) -> Result<Reply> {
+        let began = Instant::now();
+        let mut pause = Duration::from_millis(5);
+        loop {
+            if let Some(reply) = self.send(request).await.filter(|reply| reply.http != 503) {
+                if !matches!(request.call, Call::Read | Call::Resolve) {
+                    self.operations.bump();
+                }
+                return Ok(reply);
+            }
+            ensure!(
+                began.elapsed() < PATIENCE,
+                "{} got no answer in {PATIENCE:?}",
+                request.path
+            );
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(200));
+        }
+    }
+
+    /// Tells the service, as a gateway would, that something happened to a payment.
+    pub async fn notify(&self, row: &Row) -> bool {
+        let url = self.url(&format!("/gateways/{}/webhook", row.gateway));
+        let notice = json!({"paymentId": row.payment_id, "status": "PAID"});
+        let response = self.http.post(url).json(&notice).send().await;
+        response.is_ok_and(|response| response.status() == 200)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        let began = Instant::now();
+        loop {
+            let response = self
+                .http
+                .get(self.url(path))
+                .bearer_auth(API_KEY)
+                .send()
+                .await;
+            let body = async { response?.error_for_status()?.bytes().await };
+            match body.await {
+                Ok(body) => return Ok(serde_json::from_slice(&body)?),
+                Err(error) => {
+                    let lasting = error.status().is_some_and(|status| status != 503);
+                    ensure!(
+                        !lasting && began.elapsed() < PATIENCE,
+                        "GET {path}: {error}"
+                    );
+                }
+            }
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    /// Every row of a listing. `path` ends in `?` or `&`.
+    pub async fn list(&self, path: &str) -> Result<Vec<Row>> {
+        let mut page: Page = self.get(&format!("{path}limit=200")).await?;
+        let mut rows = page.items;
+        while let Some(cursor) = &page.next_cursor {
+            let cursor = serde_urlencoded::to_string([("cursor", cursor)])?;
+            page = self.get(&format!("{path}limit=200&{cursor}")).await?;
+            rows.append(&mut page.items);
+        }
+        Ok(rows)
+    }
+}

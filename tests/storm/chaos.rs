@@ -1,0 +1,116 @@
+//! The faults that strike whole processes, servers and wires.
+//!
+//! Each kind runs by itself, so they overlap. They are spread over the clients' progress and not
+//! over time: a slow machine gets the same storm, only longer.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use fastrand::Rng;
+use futures_util::future::try_join_all;
+use tokio::sync::Mutex;
+use tokio::time::sleep;
+
+use crate::rig::Rig;
+use crate::rig::settings::PAST_THE_LEASES;
+use crate::storm::Size;
+use crate::tally::Fault::{self, *};
+use crate::util::{dice, millis, pick, until};
+
+/// The heavy faults come once in so many operations.
+const OPERATIONS_A_ROUND: u64 = 40_000;
+
+pub async fn unleash(rig: &Rig, size: Size) -> Result<()> {
+    let chaos = Chaos {
+        rig,
+        size,
+        clock_offset: Mutex::new(0),
+    };
+    let rounds = size.operations.div_ceil(OPERATIONS_A_ROUND);
+    let faults = Fault::possible(rig.postgres.is_some(), rig.layout.false_clocks);
+    try_join_all(faults.map(|fault| {
+        let times = match fault {
+            Kill => size.kills,
+            Pause | ClockAhead | ClockBack | DatabaseRestart | DatabaseCrash | ReceiverOutage => {
+                rounds
+            }
+            Terminate | KillAtStart | Cut => 2 * rounds,
+            GatewayOutage | ClockAstray => 3 * rounds,
+            WriteUnanswered | CommitUnanswered => 20 * rounds,
+            WriteDelayed | CommitDelayed => 10 * rounds,
+            _ => 0,
+        };
+        chaos.repeat(fault, times)
+    }))
+    .await?;
+    Ok(())
+}
+
+struct Chaos<'a> {
+    rig: &'a Rig,
+    size: Size,
+    /// How many seconds the database's clock is ahead, unless it is set back just now.
+    clock_offset: Mutex<i64>,
+}
+
+impl Chaos<'_> {
+    async fn repeat(&self, fault: Fault, times: u64) -> Result<()> {
+        let dice = &mut dice(self.rig.layout.seed, fault.name());
+        let done = || self.rig.api.operations.get();
+        for turn in 0..times {
+            let due =
+                ((turn as f64 + dice.f64()) / times as f64 * self.size.operations as f64) as u64;
+            // Even when behind, wait for a sign of life: a kill must find work to destroy.
+            let due = due.max(done() + 10);
+            while done() < due {
+                let before = done();
+                until("the clients to get an answer", || done() > before).await?;
+            }
+            self.strike(fault, turn as usize, dice).await?;
+        }
+        Ok(())
+    }
+
+    async fn strike(&self, fault: Fault, turn: usize, dice: &mut Rng) -> Result<()> {
+        let rig = self.rig;
+        let instance = &rig.instances[dice.usize(..rig.instances.len())];
+        match (fault, &rig.postgres) {
+            (Kill, _) => instance.restart(libc::SIGKILL).await?,
+            (KillAtStart, _) => instance.kill_twice(millis(dice, 0..30)).await?,
+            (Terminate, _) => instance.restart(libc::SIGTERM).await?,
+            (Pause, _) => instance.pause(PAST_THE_LEASES).await?,
+            (ClockAstray, _) => {
+                let off = dice.i64(120..600) * pick(dice, &[1, -1]);
+                rig.instances[turn % rig.instances.len()].clock.set(off)?;
+            }
+            (ClockAhead, _) => {
+                let mut offset = self.clock_offset.lock().await;
+                *offset += dice.i64(120..600);
+                rig.clock().set(*offset)?;
+            }
+            (ClockBack, _) => {
+                let offset = self.clock_offset.lock().await;
+                rig.clock().set(*offset - dice.i64(120..600))?;
+                sleep(Duration::from_secs(4)).await;
+                // Work that was already scheduled would otherwise wait out those minutes.
+                rig.clock().set(*offset)?;
+            }
+            (GatewayOutage, _) => {
+                let gateway = &rig.gateways[turn % rig.gateways.len()];
+                gateway.server.outage(millis(dice, 1000..2500)).await?;
+            }
+            (ReceiverOutage, _) => rig.receiver.server.outage(millis(dice, 1000..3000)).await?,
+            (DatabaseRestart, Some(postgres)) => postgres.restart(libc::SIGINT).await?,
+            (DatabaseCrash, Some(postgres)) => postgres.restart(libc::SIGQUIT).await?,
+            (Cut, Some(postgres)) => postgres.proxy.cut_all(),
+            (WriteUnanswered | CommitUnanswered | WriteDelayed | CommitDelayed, Some(postgres)) => {
+                // The proxy counts it when it has sprung.
+                postgres.proxy.set_trap(fault, millis(dice, 20..1000));
+                return Ok(());
+            }
+            _ => unreachable!("{fault:?} is not scheduled here"),
+        }
+        rig.tally.fire(fault);
+        Ok(())
+    }
+}

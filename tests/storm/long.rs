@@ -1,0 +1,136 @@
+//! The long run that `scripts/storm` starts.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+use futures_util::future::try_join_all;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::rig::{Database, Layout, Rig};
+use crate::storm::{self, Size};
+use crate::tally::Fault;
+use crate::{report, strain};
+
+/// Tries to make payonce lose or duplicate money, and prints what came of it.
+#[derive(Parser)]
+#[command(name = "scripts/storm", bin_name = "scripts/storm")]
+pub struct Options {
+    /// Fixes what clients ask for and which faults they meet [default: random]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Answered writes, over all databases
+    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..))]
+    operations: u64,
+    /// Times that an instance gets kill -9, over all databases [default: one in 1,000 operations]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
+    kills: Option<u64>,
+    /// Run on this database alone
+    #[arg(long)]
+    database: Option<Database>,
+    /// Run this part alone
+    #[arg(long)]
+    only: Option<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// The faults and the checker
+    Storm,
+    /// The timed overload and hanging gateway
+    Strain,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+    let databases = options
+        .database
+        .map_or(vec![Database::Sqlite, Database::Postgres], |database| {
+            vec![database]
+        });
+    println!(
+        "Seed {seed}, {} cores\n",
+        std::thread::available_parallelism()?
+    );
+    if options.only != Some(Part::Strain) {
+        storms(&options, &databases, seed)
+            .await
+            .with_context(|| format!("the storm with --seed {seed} failed"))?;
+    }
+    if options.only != Some(Part::Storm) {
+        let figures = strain::measure(&databases, seed).await?;
+        println!("{}", strain::table(&figures));
+        strain::ensure_contained(&figures)?;
+    }
+    Ok(())
+}
+
+/// Side by side, so that one uses the processor while the other is down.
+async fn storms(options: &Options, databases: &[Database], seed: u64) -> Result<()> {
+    let share = |total: u64| total.div_ceil(databases.len() as u64);
+    let size = Size {
+        operations: share(options.operations),
+        kills: share(options.kills.unwrap_or(options.operations.div_ceil(1000))),
+        orders_at_once: 128,
+        fault_rate: 0.05,
+    };
+    let layouts = databases.iter().map(|&database| Layout {
+        false_clocks: true,
+        ..Layout::new(database, seed)
+    });
+    let rigs = try_join_all(layouts.map(Rig::start)).await?;
+    let running = rigs
+        .iter()
+        .map(async |rig| tokio::spawn(storm::run(rig.clone(), size)).await?);
+    let outcomes = tokio::select! {
+        outcomes = try_join_all(running) => outcomes?,
+        Err(error) = show_progress(&rigs, size) => return Err(error),
+    };
+    println!("{}", report::storms(&outcomes));
+    outcomes.iter().try_for_each(|outcome| {
+        outcome
+            .verdict
+            .ensure_harmless()
+            .context(outcome.rig.layout.database)
+    })
+}
+
+async fn show_progress(rigs: &[Arc<Rig>], size: Size) -> Result<Infallible> {
+    let bar = ProgressBar::new(size.operations * rigs.len() as u64);
+    bar.set_style(ProgressStyle::with_template(
+        "{elapsed_precise} {bar:20} {wide_msg}",
+    )?);
+    let began = Instant::now();
+    loop {
+        let describe = |rig: &Arc<Rig>| {
+            let (done, kills) = (rig.api.operations.get(), rig.tally.fired(Fault::Kill));
+            let stage = if done >= size.operations && kills >= size.kills {
+                ", finishing"
+            } else {
+                ""
+            };
+            format!(
+                "{}: {done} operations, {kills} kills{stage}",
+                rig.layout.database
+            )
+        };
+        let message = rigs.iter().map(describe).collect::<Vec<_>>().join("; ");
+        if bar.is_hidden() {
+            eprintln!("{:>4} s  {message}", began.elapsed().as_secs());
+        }
+        bar.set_position(
+            rigs.iter()
+                .map(|rig| rig.api.operations.get().min(size.operations))
+                .sum(),
+        );
+        bar.set_message(message);
+        tokio::time::sleep(Duration::from_millis(if bar.is_hidden() {
+            10_000
+        } else {
+            200
+        }))
+        .await;
+    }
+}

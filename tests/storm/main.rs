@@ -1,0 +1,149 @@
+//! Tries to make real `payonce serve` processes lose or duplicate money; see docs/guarantees.md.
+//!
+//! Nothing here shares code with the service or with its other tests, so that one mistake cannot
+//! hide on both sides.
+
+mod api;
+mod chaos;
+mod check;
+mod gateway;
+mod long;
+mod net;
+mod operator;
+mod receiver;
+mod report;
+mod rig;
+mod scenarios;
+mod shopper;
+mod storm;
+mod strain;
+mod tally;
+mod util;
+mod witness;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use clap::Parser;
+use libtest_mimic::{Arguments, Trial};
+
+use rig::Database::{Postgres, Sqlite};
+use rig::{Layout, Rig};
+use storm::Size;
+
+const SHORT: Size = Size {
+    operations: 4000,
+    kills: 20,
+    orders_at_once: 48,
+    fault_rate: 0.25,
+};
+
+fn main() -> Result<ExitCode> {
+    // reqwest wants one, though nothing here speaks TLS.
+    #[allow(deprecated)]
+    rustls::crypto::ring::default_provider()
+        .install_default()
+        .ok();
+    if std::env::args().nth(1).as_deref() == Some("--long") {
+        block_on(long::run(long::Options::parse_from(
+            std::env::args().skip(1),
+        )))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let seed = match std::env::var("PAYONCE_STORM_SEED") {
+        Ok(seed) => seed
+            .parse()
+            .context("PAYONCE_STORM_SEED must be a whole number")?,
+        Err(_) => 1,
+    };
+    Ok(libtest_mimic::run(&Arguments::from_args(), trials(seed)).exit_code())
+}
+
+fn trials(seed: u64) -> Vec<Trial> {
+    let [sqlite, postgres] = [Sqlite, Postgres].map(|database| Layout::new(database, seed));
+    let with_false_clocks = |layout| Layout {
+        false_clocks: true,
+        ..layout
+    };
+    let mut trials = vec![
+        trial("a_storm_breaks_no_promise", sqlite, short_storm),
+        trial(
+            "a_storm_with_false_clocks_breaks_no_promise",
+            with_false_clocks(postgres),
+            short_storm,
+        ),
+        trial(
+            "a_storm_with_false_clocks_breaks_no_promise",
+            with_false_clocks(sqlite),
+            short_storm,
+        ),
+        trial(
+            "instances_whose_clocks_differ_keep_the_same_deadlines",
+            with_false_clocks(postgres),
+            scenarios::disagreeing_clocks,
+        ),
+        trial(
+            "a_failing_gateway_sees_no_more_retries_than_the_budget",
+            sqlite,
+            scenarios::retry_budget,
+        ),
+    ];
+    for layout in [sqlite, postgres] {
+        trials.extend([
+            trial(
+                "a_full_disk_gives_503_and_loses_nothing",
+                Layout {
+                    small_disk: true,
+                    ..layout
+                },
+                scenarios::full_disk,
+            ),
+            trial(
+                "a_hanging_gateway_holds_up_nothing_else",
+                layout,
+                scenarios::hanging_gateway,
+            ),
+        ]);
+    }
+    trials
+}
+
+fn trial(
+    rule: &str,
+    layout: Layout,
+    body: impl AsyncFnOnce(Layout) -> Result<()> + Send + 'static,
+) -> Trial {
+    let name = format!(
+        "{}::{rule}",
+        if layout.database == Sqlite {
+            "sqlite"
+        } else {
+            "postgres"
+        }
+    );
+    let needs_more_than_rust =
+        layout.database == Postgres || layout.false_clocks || layout.small_disk;
+    let run = move || {
+        block_on(body(layout))
+            .map_err(|error| format!("PAYONCE_STORM_SEED={}: {error:#}", layout.seed).into())
+    };
+    Trial::test(name, run).with_ignored_flag(needs_more_than_rust)
+}
+
+async fn short_storm(layout: Layout) -> Result<()> {
+    let outcomes = [storm::run(Rig::start(layout).await?, SHORT).await?];
+    if Arguments::from_args().nocapture {
+        println!("\n{}", report::storms(&outcomes));
+    }
+    outcomes[0].verdict.ensure_harmless()
+}
+
+/// Whatever way it ends, dropping the runtime stops the child processes and removes their files.
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Runtime::new()?.block_on(async {
+        tokio::select! {
+            outcome = work => outcome,
+            _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+        }
+    })
+}

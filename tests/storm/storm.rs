@@ -1,0 +1,67 @@
+//! One storm: faults and clients together, then calm, then the verdict.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
+
+use crate::check::{Verdict, settle_and_judge};
+use crate::gateway::Weather;
+use crate::rig::Rig;
+use crate::tally::Fault;
+use crate::util::until;
+use crate::{chaos, operator, shopper};
+
+/// A storm lasts until it has had at least this many, and every fault has fired.
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub operations: u64,
+    pub kills: u64,
+    pub orders_at_once: usize,
+    /// The share of first attempts that meet a fault at the gateway.
+    pub fault_rate: f64,
+}
+
+pub struct Outcome {
+    pub rig: Arc<Rig>,
+    pub lasted: Duration,
+    pub verdict: Verdict,
+}
+
+pub async fn run(rig: Arc<Rig>, size: Size) -> Result<Outcome> {
+    let began = Instant::now();
+    for gateway in &rig.gateways {
+        gateway.set(Weather::Stormy(size.fault_rate));
+    }
+    rig.receiver.faulty.store(true, Relaxed);
+
+    let stop = CancellationToken::new();
+    let faults = async {
+        chaos::unleash(&rig, size).await?;
+        let unfired = || {
+            let possible = Fault::possible(rig.postgres.is_some(), rig.layout.false_clocks);
+            possible
+                .filter(|fault| rig.tally.fired(*fault) == 0)
+                .collect::<Vec<_>>()
+        };
+        let complete = || rig.api.operations.get() >= size.operations && unfired().is_empty();
+        until("the storm to be complete", complete)
+            .await
+            .with_context(|| format!("never fired: {:?}", unfired()))?;
+        rig.calm();
+        stop.cancel();
+        anyhow::Ok(())
+    };
+    let (lasted, verdict) = operator::alongside(&rig, async {
+        tokio::try_join!(faults, shopper::shop(&rig, size.orders_at_once, &stop))?;
+        Ok((began.elapsed(), settle_and_judge(&rig).await?))
+    })
+    .await?;
+    Ok(Outcome {
+        rig,
+        lasted,
+        verdict,
+    })
+}
