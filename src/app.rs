@@ -49,6 +49,7 @@ pub async fn run(
     refuse_changed_gateways(&store, &gateways).await?;
     warn_of_short_grace(&settings);
     let durability = store.durability().await?;
+    store.set_clock().await?;
     let (stop, server) = (stop_on_signal()?, settings.server);
     let listener = listen(server.listen).await?;
 
@@ -79,7 +80,8 @@ pub async fn run(
     tracing::info!(%address, durability, version = env!("CARGO_PKG_VERSION"), "listening");
     on_listening(address);
 
-    stop.cancelled().await;
+    stop.run_until_cancelled(payments.store.keep_clock_set())
+        .await;
     tracing::info!("stopping once the calls in flight are recorded");
     tasks.close();
     let drained = tokio::time::timeout(server.shutdown_grace, async {

@@ -17,7 +17,9 @@ mod view;
 
 pub use books::{Books, NewRefund, Obstacle, Permission};
 pub use discrepancy::{DISCREPANCY_PREFIX, Discrepancy, DiscrepancyKind};
-pub use evidence::{Aftermath, Doubt, Evidence, Failure, Prepared, Receipt, Refusal, Sender, storable};
+pub use evidence::{
+    Aftermath, Doubt, Evidence, Failure, Prepared, Receipt, Refusal, Sender, storable,
+};
 pub use id::{first_id_at, kind_of_id, new_id, serial, serial_of};
 pub use journal::{Actor, Change, Commit, EVENT_PREFIX, Entry, Event, EventType, Write};
 pub use method::PaymentMethod;

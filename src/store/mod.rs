@@ -16,6 +16,7 @@ mod overview;
 mod pool;
 mod reads;
 mod review;
+mod shared_clock;
 mod statements;
 mod turns;
 

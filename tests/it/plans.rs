@@ -21,7 +21,10 @@ const INDEXES: [(&str, &str); 12] = [
     ("WHERE order_key = $", "operations_by_order"),
     ("WHERE pg_ref ", "operations_by_reference"),
     ("WHERE payment_id = $", "operations_by_payment"),
-    ("FROM operations WHERE id >= $1 AND id < $2 AND status", "operations_by_status"),
+    (
+        "FROM operations WHERE id >= $1 AND id < $2 AND status",
+        "operations_by_status",
+    ),
     ("WHERE status IN (", "operations_by_status"),
     // Rows in doubt, refunds that are owed, and acknowledgements that have run out.
     ("WHERE lane = $", "operations_due"),
@@ -29,7 +32,10 @@ const INDEXES: [(&str, &str); 12] = [
     ("FROM events WHERE due_at <= $", "events_due"),
     ("FROM events WHERE due_at IS NULL", "events_failed"),
     ("FROM notices WHERE gateway = $", "notices_due"),
-    ("FROM discrepancies WHERE resolved_at IS NULL", "discrepancies_open"),
+    (
+        "FROM discrepancies WHERE resolved_at IS NULL",
+        "discrepancies_open",
+    ),
 ];
 
 /// These hold only unfinished work, so counting through one is no scan of its table.
@@ -50,8 +56,13 @@ async fn copy(db: &Database, table: &str, row: &str, changes: &[(&str, &str)]) {
         ),
         false => format!("SELECT name FROM pragma_table_info('{table}')"),
     };
-    let (names, changes) = (db.texts(&names).await, BTreeMap::from_iter(changes.to_vec()));
-    let values = names.iter().map(|name| *changes.get(&**name).unwrap_or(&&**name));
+    let (names, changes) = (
+        db.texts(&names).await,
+        BTreeMap::from_iter(changes.to_vec()),
+    );
+    let values = names
+        .iter()
+        .map(|name| *changes.get(&**name).unwrap_or(&&**name));
     let (values, names) = (values.collect::<Vec<_>>().join(", "), names.join(", "));
     let insert = format!(
         "WITH RECURSIVE copies (n) AS
@@ -100,7 +111,8 @@ async fn exercise(app: &TestApp, receiver: &Receiver) -> String {
     receiver.next([Answer::Status(500)]);
     (app.gateway).next(Call::Charge, [Act::ObeyThen(Answer::Reset)]);
     let unheard = app.pay(order().with("acknowledgeWithin", 1)).await;
-    app.get(&format!("/payments/{}?wait=30", unheard.id())).await;
+    app.get(&format!("/payments/{}?wait=30", unheard.id()))
+        .await;
     receiver.event("refund.succeeded", unheard.id()).await;
 
     (app.gateway).next(Call::Charge, [Act::Amend(json!({"amount": 1}))]);
@@ -112,7 +124,10 @@ async fn exercise(app: &TestApp, receiver: &Receiver) -> String {
     });
     let now = Timestamp::now();
     let [from, to] = [-1, 1].map(|hours| (now + SignedDuration::from_hours(hours)).to_string());
-    let audit = app.setup().run(&["audit", "--from", &from, "--to", &to]).await;
+    let audit = app
+        .setup()
+        .run(&["audit", "--from", &from, "--to", &to])
+        .await;
     assert_eq!(audit.code, Some(1), "{}", audit.stdout);
 
     let mut paths = Vec::from(["/readyz", "/metrics"].map(str::to_owned));
@@ -143,7 +158,10 @@ async fn exercise(app: &TestApp, receiver: &Receiver) -> String {
         (format!("/payments/{id}/acknowledge"), Value::Null),
         (format!("/admin/payments/{odd}/resolve"), word),
         ("/admin/deliveries/resend".to_owned(), Value::Null),
-        ("/gateways/main/webhook".to_owned(), json!({"pgRef": pg_ref})),
+        (
+            "/gateways/main/webhook".to_owned(),
+            json!({"pgRef": pg_ref}),
+        ),
     ] {
         assert_eq!(app.post(&path, body).await.status, 200, "{path}");
     }
@@ -155,17 +173,26 @@ async fn exercise(app: &TestApp, receiver: &Receiver) -> String {
 }
 
 fn lines_of(log: &str) -> impl Iterator<Item = Value> {
-    log.lines().filter_map(|line| serde_json::from_str(line).ok())
+    log.lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
 }
 
 fn on_one_line(sql: &Value) -> Option<String> {
-    Some(sql.as_str()?.split_whitespace().collect::<Vec<_>>().join(" "))
+    Some(
+        sql.as_str()?
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
+    )
 }
 
 /// `plans` holds statements, each with its plan as text.
 fn assert_indexes_are_used(plans: &[(String, String)]) {
     for (text, index) in INDEXES {
-        let mut matching = plans.iter().filter(|(sql, _)| sql.contains(text)).peekable();
+        let mut matching = plans
+            .iter()
+            .filter(|(sql, _)| sql.contains(text))
+            .peekable();
         assert!(matching.peek().is_some(), "no statement had {text}");
         for (sql, plan) in matching {
             assert!(plan.contains(index), "{index} is not used by {sql}\n{plan}");
@@ -179,11 +206,16 @@ async fn no_statement_scans_a_table(db: Database) {
     let app = setup(db, &receiver).start().await;
     fill(&app).await;
     let log = exercise(&app, &receiver).await + &app.process.terminate().await.stderr;
-    let mut statements: Vec<_> = lines_of(&log).filter_map(|it| on_one_line(&it["sql"])).collect();
+    let mut statements: Vec<_> = lines_of(&log)
+        .filter_map(|it| on_one_line(&it["sql"]))
+        .collect();
     statements.sort();
     statements.dedup();
 
-    let tables = app.db.texts("SELECT name FROM sqlite_schema WHERE type = 'table'").await;
+    let tables = app
+        .db
+        .texts("SELECT name FROM sqlite_schema WHERE type = 'table'")
+        .await;
     let mut connection = SqliteConnection::connect(&app.db.url()).await.unwrap();
     let mut plans = Vec::new();
     for sql in statements {
@@ -193,7 +225,9 @@ async fn no_statement_scans_a_table(db: Database) {
         for step in &steps {
             let words: Vec<_> = step.split(' ').collect();
             let scans = words[0] == "SCAN" || step.contains("AUTOMATIC");
-            let is_table = words.get(1).is_some_and(|it| tables.iter().any(|table| table == it));
+            let is_table = words
+                .get(1)
+                .is_some_and(|it| tables.iter().any(|table| table == it));
             let is_small = SMALL_INDEXES.iter().any(|index| words.contains(index));
             assert!(!(scans && is_table) || is_small, "{step} in {sql}");
         }
@@ -215,7 +249,8 @@ async fn no_statement_reads_more_than_it_needs(db: Database) {
         "auto_explain.log_buffers = on",
         "auto_explain.log_timing = off",
     ] {
-        db.execute(&format!("ALTER DATABASE {name} SET {setting}")).await;
+        db.execute(&format!("ALTER DATABASE {name} SET {setting}"))
+            .await;
     }
     let receiver = Receiver::start();
     let setup = setup(db, &receiver).set("database.max_connections", 2);

@@ -35,7 +35,9 @@ async fn going_back_to_a_backup_moves_no_money_and_shows_what_was_lost(db: Datab
     let app = setup.clone().without_reconciler().start().await;
     let delivered = app.pay(order().with("acknowledgeWithin", 3600)).await;
     (app.gateway).next(Call::Refund, [Act::Only(Answer::Status(429))]);
-    let unsent = app.refund(delivered.id(), "key", json!({"amount": 5})).await;
+    let unsent = app
+        .refund(delivered.id(), "key", json!({"amount": 5}))
+        .await;
     assert_eq!(unsent["status"], "UNKNOWN");
     let restored = backup_of(&app.db).await;
 

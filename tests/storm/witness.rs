@@ -49,6 +49,8 @@ pub struct Row {
     pub payment_id: Box<str>,
     pub refund_id: Option<Box<str>>,
     pub order_id: Box<str>,
+    /// Empty for a refund.
+    #[serde(default)]
     pub gateway: Box<str>,
     pub amount: u64,
     pub status: Status,
