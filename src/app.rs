@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -15,6 +15,10 @@ use crate::{
     reconciler,
     store::Store,
 };
+
+const OPEN_FILES: u64 = 65_536;
+/// A connection that finds the backlog full is tried again only a second later.
+const BACKLOG: u32 = 4096;
 
 pub struct Access {
     pub api_keys: Keys,
@@ -51,7 +55,7 @@ pub async fn run(
     let durability = store.durability().await?;
     store.set_clock().await?;
     let (stop, server) = (stop_on_signal()?, settings.server);
-    let listener = listen(server.listen).await?;
+    let listener = listen(server.listen)?;
 
     let (payments, tasks) = (
         Payments::start(store, gateways, &settings),
@@ -98,9 +102,19 @@ pub async fn run(
     Ok(())
 }
 
-pub async fn listen(address: SocketAddr) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).await;
-    listener.with_context(|| format!("cannot listen on {address}"))
+pub fn listen(address: SocketAddr) -> Result<TcpListener> {
+    // A payment in flight holds two sockets, and the usual soft limit is 1,024 files.
+    let _ = rlimit::increase_nofile_limit(OPEN_FILES);
+    let listen = || {
+        let socket = match address {
+            SocketAddr::V4(_) => TcpSocket::new_v4()?,
+            SocketAddr::V6(_) => TcpSocket::new_v6()?,
+        };
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    listen().with_context(|| format!("cannot listen on {address}"))
 }
 
 /// Another account's "no such charge" would fail a payment that was in fact made.

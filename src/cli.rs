@@ -97,7 +97,7 @@ async fn run_sandbox(address: SocketAddr, ledger: Option<&Path>) -> Result<()> {
     logging::start(LogFormat::Text)?;
     let secret = std::env::var("PAYONCE_SANDBOX_SECRET").ok();
     let router = sandbox::router(ledger, secret.filter(|secret| !secret.is_empty()))?;
-    let (stop, listener) = (app::stop_on_signal()?, app::listen(address).await?);
+    let (stop, listener) = (app::stop_on_signal()?, app::listen(address)?);
     tracing::info!(address = %listener.local_addr()?, "listening");
     // A gateway that stalls on purpose is not waited for.
     let serving = server::serve(listener, router, SANDBOX_READ_TIMEOUT, stop.clone());

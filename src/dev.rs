@@ -21,7 +21,7 @@ const LEDGER: &str = "payonce-dev.ledger";
 const QUICK_TO_WATCH: &str = r#"reconciler = { stale_after = "3s" }"#;
 
 pub async fn run(settings_file: Option<&Path>) -> Result<()> {
-    let listener = app::listen((Ipv4Addr::LOCALHOST, 0).into()).await?;
+    let listener = app::listen((Ipv4Addr::LOCALHOST, 0).into())?;
     let sandbox_url = format!("http://{}", listener.local_addr()?);
     // Whatever the environment says, pretend approvals never meet a real database or gateway.
     let overrides = [

@@ -16,6 +16,13 @@ pub enum View<'a> {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(examples(json!({
+    "paymentId": "pay_019b58a1c3d27000a4e1b7c90d52f386", "orderId": "order-17", "amount": 42000,
+    "currency": "KRW", "status": "PAID", "gateway": "main", "pgRef": "ch_5120",
+    "refundedAmount": 0, "refundableAmount": 42000, "version": 2,
+    "createdAt": "2026-03-01T09:00:00.120Z", "updatedAt": "2026-03-01T09:00:00.410Z",
+    "paidAt": "2026-03-01T09:00:00.410Z",
+})))]
 pub struct Payment<'a> {
     payment_id: &'a str,
     order_id: &'a str,
@@ -53,6 +60,12 @@ pub struct Payment<'a> {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(examples(json!({
+    "refundId": "ref_019b5dc81f4e7000b0c2a6e35d917a48",
+    "paymentId": "pay_019b58a1c3d27000a4e1b7c90d52f386", "orderId": "order-17", "amount": 10000,
+    "currency": "KRW", "status": "UNKNOWN", "reason": "TIMEOUT", "origin": "API", "version": 2,
+    "createdAt": "2026-03-02T09:00:00.080Z", "updatedAt": "2026-03-02T09:00:02.090Z",
+})))]
 pub struct Refund<'a> {
     refund_id: &'a str,
     payment_id: &'a str,

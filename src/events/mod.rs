@@ -20,6 +20,7 @@ use crate::{
 
 const POLL: Duration = Duration::from_millis(100);
 const TIME_TO_RECORD: Duration = Duration::from_secs(2);
+const SHORT_REPLY: u64 = 4096;
 
 pub fn start(
     payments: &Arc<Payments>,
@@ -121,7 +122,15 @@ impl Outbox {
             .header("webhook-timestamp", seconds)
             .header("webhook-signature", signature)
             .body(event.body.clone());
-        match request.send().await.map_err(outbound::describe)?.status() {
+        let mut reply = request.send().await.map_err(outbound::describe)?;
+        // The connection can serve the next event only once a reply has been read to its end.
+        if reply
+            .content_length()
+            .is_some_and(|length| length <= SHORT_REPLY)
+        {
+            while let Ok(Some(_)) = reply.chunk().await {}
+        }
+        match reply.status() {
             status if status.is_success() => Ok(()),
             status => Err(format!("the receiver answered {status}")),
         }

@@ -16,10 +16,27 @@ use crate::{
 /// Monitors give up soon, and an outage is when they most need an answer.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// Check that the process runs
+#[utoipa::path(
+    get,
+    path = "/healthz",
+    operation_id = "getHealth",
+    responses((status = 200, description = "It runs.", body = Object)),
+)]
 pub async fn alive() -> Json<Value> {
     Json(json!({"status": "ok"}))
 }
 
+/// Check that the database answers
+#[utoipa::path(
+    get,
+    path = "/readyz",
+    operation_id = "getReadiness",
+    responses(
+        (status = 200, description = "It answers.", body = Object),
+        (status = 503, description = "`STORE_UNAVAILABLE`."),
+    ),
+)]
 pub async fn ready(service: State) -> Result<Json<Value>, Problem> {
     match timeout(PATIENCE, service.payments.store.ping()).await {
         Ok(Ok(())) => Ok(alive().await),
@@ -27,6 +44,13 @@ pub async fn ready(service: State) -> Result<Json<Value>, Problem> {
     }
 }
 
+/// Read the metrics
+#[utoipa::path(
+    get,
+    path = "/metrics",
+    operation_id = "getMetrics",
+    responses((status = 200, description = "In Prometheus's text format.", body = String)),
+)]
 pub async fn metrics(service: State) -> impl IntoResponse {
     for gateway in service.payments.gateways.iter() {
         let (load, name) = (gateway.load(), [&gateway.name]);

@@ -11,10 +11,11 @@ use super::{
     Problem, Service, State,
     auth::Shop,
     idempotency::unquoted,
+    openapi::{Filters, Paging},
     parameters::{Parameters, Segment},
 };
 use crate::{
-    domain::{Kind, Status, View},
+    domain::{Kind, Payment, Refund, Status, View},
     store::Filter,
 };
 
@@ -23,6 +24,7 @@ use crate::{
 pub struct Page<T> {
     pub items: Vec<T>,
     /// Send it as `cursor` to get the next page. It is `null` on the last.
+    #[schema(required)]
     pub next_cursor: Option<String>,
 }
 
@@ -41,6 +43,14 @@ impl<T> Page<T> {
     }
 }
 
+/// List payments
+#[utoipa::path(
+    get,
+    path = "/payments",
+    operation_id = "listPayments",
+    params(Filters, Paging),
+    responses((status = 200, description = "Newest first.", body = Page<Payment>)),
+)]
 pub async fn payments(
     _: Shop,
     service: State,
@@ -49,10 +59,26 @@ pub async fn payments(
     list(&service, Kind::Charge, None, parameters).await
 }
 
+/// List refunds
+#[utoipa::path(
+    get,
+    path = "/refunds",
+    operation_id = "listRefunds",
+    params(Filters, Paging),
+    responses((status = 200, description = "Newest first.", body = Page<Refund>)),
+)]
 pub async fn refunds(_: Shop, service: State, parameters: Parameters) -> Result<Response, Problem> {
     list(&service, Kind::Refund, None, parameters).await
 }
 
+/// List a payment's refunds
+#[utoipa::path(
+    get,
+    path = "/payments/{id}/refunds",
+    operation_id = "listRefundsOfPayment",
+    params(Filters, Paging),
+    responses((status = 200, description = "Newest first.", body = Page<Refund>)),
+)]
 pub async fn refunds_of_payment(
     _: Shop,
     service: State,

@@ -12,6 +12,7 @@ mod idempotency;
 mod lists;
 mod notices;
 mod observe;
+mod openapi;
 mod origin;
 mod outcome;
 mod parameters;
@@ -22,13 +23,9 @@ pub mod server;
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{
-    Router,
-    http::StatusCode,
-    middleware,
-    routing::{get, post},
-};
+use axum::{Router, http::StatusCode, middleware};
 use tokio_util::sync::CancellationToken;
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 pub use auth::Keys;
 
@@ -47,24 +44,23 @@ type Shared = Arc<Service>;
 type State = axum::extract::State<Shared>;
 
 pub fn router(service: Service) -> Router {
-    Router::new()
-        .route("/payments", post(payments::create).get(lists::payments))
-        .route("/payments/{id}", get(payments::read))
-        .route("/payments/{id}/history", get(payments::history))
-        .route("/payments/{id}/cancel", post(payments::cancel))
-        .route("/payments/{id}/acknowledge", post(payments::acknowledge))
-        .route(
-            "/payments/{id}/refunds",
-            post(refunds::create).get(lists::refunds_of_payment),
-        )
-        .route("/refunds", get(lists::refunds))
-        .route("/refunds/{id}", get(refunds::read))
-        .route("/refunds/{id}/history", get(refunds::history))
-        .route("/gateways/{name}/webhook", post(notices::receive))
-        .route("/healthz", get(health::alive))
-        .route("/readyz", get(health::ready))
-        .route("/metrics", get(health::metrics))
+    let (api, described) = OpenApiRouter::default()
+        .routes(routes!(payments::create, lists::payments))
+        .routes(routes!(payments::read))
+        .routes(routes!(payments::history))
+        .routes(routes!(payments::cancel))
+        .routes(routes!(payments::acknowledge))
+        .routes(routes!(refunds::create, lists::refunds_of_payment))
+        .routes(routes!(lists::refunds))
+        .routes(routes!(refunds::read))
+        .routes(routes!(refunds::history))
+        .routes(routes!(notices::receive))
+        .routes(routes!(health::alive))
+        .routes(routes!(health::ready))
+        .routes(routes!(health::metrics))
         .merge(admin::routes())
+        .split_for_parts();
+    api.route("/openapi.json", openapi::route(described))
         .merge(console::routes())
         .fallback(async || Problem::not_found("There is no such route."))
         .method_not_allowed_fallback(async || {

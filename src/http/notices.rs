@@ -9,6 +9,16 @@ use crate::{clock, gateway::BadSignature};
 /// A gateway's objects can be much larger than our own requests.
 const MAX_NOTICE: usize = 512 * 1024;
 
+/// Take a gateway's notice
+///
+/// Nothing in the body is believed. The payment or refund that it names is looked up.
+#[utoipa::path(
+    post,
+    path = "/gateways/{name}/webhook",
+    operation_id = "receiveNotice",
+    request_body(content = Object, description = "As the gateway sends it."),
+    responses((status = 200, description = "Committed, or not about anything of ours.", body = Object)),
+)]
 pub async fn receive(
     service: State,
     Segment(name): Segment,

@@ -29,7 +29,10 @@ pub struct Problem {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = Problem)]
+#[schema(as = Problem, examples(json!({
+    "type": "about:blank", "title": "Bad Request", "status": 400, "code": "INVALID_REQUEST",
+    "detail": "orderId is required.",
+})))]
 pub struct ProblemBody<'a> {
     r#type: &'a str,
     title: &'a str,

@@ -2,6 +2,7 @@
 
 use axum::{Json, response::Response};
 use serde::Deserialize;
+use utoipa::ToSchema;
 
 use super::{
     Problem, State,
@@ -9,21 +10,41 @@ use super::{
     body::Object,
     fields::{self, Field},
     idempotency::IdempotencyKey,
+    openapi::{Keyed, Wait},
     parameters::{Parameters, Segment},
     payments::{History, history_of, read_when_settled},
 };
 use crate::{
-    domain::Kind,
+    domain::{Kind, Refund},
     payments::{Answer, RefundRequest},
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(examples(json!({"amount": 10000, "note": "One item returned"})))]
 pub struct NewRefund {
+    /// In ISO 4217 minor units. By default all that remains.
+    #[schema(value_type = Option<i64>, minimum = 1, maximum = 9007199254740991_i64)]
     amount: Field,
+    #[schema(value_type = Option<String>, max_length = 500)]
     note: Field,
 }
 
+/// Refund all or part of a payment
+#[utoipa::path(
+    post,
+    path = "/payments/{id}/refunds",
+    operation_id = "createRefund",
+    params(Keyed),
+    request_body = NewRefund,
+    responses(
+        (status = 200, description = "`SUCCEEDED`, or `UNKNOWN` or `MANUAL_REVIEW` if owed.", body = Refund),
+        (status = 402, description = "Not refunded. `code` is the refund's `reason`."),
+        (status = 409, description = "`REFUND_IN_PROGRESS`, `REFUND_EXCEEDS_BALANCE`, \
+            `PAYMENT_NOT_PAID` or `GATEWAY_NOT_CONFIGURED`."),
+        (status = 422, description = "`IDEMPOTENCY_KEY_REUSED`."),
+    ),
+)]
 pub async fn create(
     _: Shop,
     service: State,
@@ -43,6 +64,14 @@ pub async fn create(
     Ok(service.payments.refund(request).await?)
 }
 
+/// Read a refund
+#[utoipa::path(
+    get,
+    path = "/refunds/{id}",
+    operation_id = "getRefund",
+    params(Wait),
+    responses((status = 200, description = "The refund, in any state.", body = Refund)),
+)]
 pub async fn read(
     _: Shop,
     service: State,
@@ -52,6 +81,13 @@ pub async fn read(
     read_when_settled(&service, Kind::Refund, &id, parameters).await
 }
 
+/// List a refund's changes
+#[utoipa::path(
+    get,
+    path = "/refunds/{id}/history",
+    operation_id = "getRefundHistory",
+    responses((status = 200, description = "Each change.", body = History)),
+)]
 pub async fn history(
     _: Shop,
     service: State,

@@ -123,8 +123,10 @@ async fn books_that_agree_are_clean(db: Database) {
     let app = TestApp::start(db).await;
     for _ in 0..4 {
         let id = pay(&app).await;
-        let refund = app.refund(&id, &unique("key"), json!({"amount": 100}));
-        assert_eq!(refund.await.outcome(), "200 SUCCEEDED");
+        let refund = app
+            .refund(&id, &unique("key"), json!({"amount": 100}))
+            .await;
+        assert_eq!(refund.outcome(), "200 SUCCEEDED");
     }
     app.gateway.next(Call::Charge, [Act::Decline("NO")]);
     assert_eq!(app.pay(order()).await.status, 402);

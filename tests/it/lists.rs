@@ -42,8 +42,10 @@ async fn a_filtered_list_pages_steadily_while_its_rows_change(db: Database) {
         cursor = page["nextCursor"].as_str().map(str::to_owned);
         app.pay(order()).await;
         let oldest = &paid[5];
-        let refund = app.refund(oldest, &unique("key"), json!({"amount": 1}));
-        assert_eq!(refund.await.status, 200);
+        let refund = app
+            .refund(oldest, &unique("key"), json!({"amount": 1}))
+            .await;
+        assert_eq!(refund.status, 200);
     }
     // The last page is full, and still says that it is the last.
     assert_eq!(pages, paid.chunks(2).collect::<Vec<_>>());

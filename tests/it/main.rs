@@ -19,6 +19,7 @@ mod examples;
 mod gateways;
 mod lists;
 mod observability;
+mod openapi;
 mod outcomes;
 mod plans;
 mod reading;

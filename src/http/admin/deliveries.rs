@@ -14,6 +14,7 @@ use crate::{
         Problem, Service, State,
         auth::Operator,
         lists::Page,
+        openapi::Paging,
         parameters::{Parameters, Segment},
     },
     store::FailedDelivery,
@@ -55,6 +56,14 @@ pub struct Resent {
     pub resent: usize,
 }
 
+/// List the events that ran out of retries
+#[utoipa::path(
+    get,
+    path = "/admin/deliveries",
+    operation_id = "listFailedDeliveries",
+    params(Paging),
+    responses((status = 200, description = "Oldest first.", body = Page<Delivery>)),
+)]
 pub async fn list(
     _: Operator,
     service: State,
@@ -68,6 +77,13 @@ pub async fn list(
     Ok(Json(Page::of(&events, limit, |event| &event.id, Delivery::of)).into_response())
 }
 
+/// Send one such event again
+#[utoipa::path(
+    post,
+    path = "/admin/deliveries/{id}/resend",
+    operation_id = "resendEvent",
+    responses((status = 200, description = "It is on its way.", body = Resent)),
+)]
 pub async fn resend_one(
     Operator(operator): Operator,
     service: State,
@@ -76,6 +92,13 @@ pub async fn resend_one(
     resend(&service, Some(&id), &operator).await.map(Json)
 }
 
+/// Send all such events again
+#[utoipa::path(
+    post,
+    path = "/admin/deliveries/resend",
+    operation_id = "resendEvents",
+    responses((status = 200, description = "They are on their way.", body = Resent)),
+)]
 pub async fn resend_all(
     Operator(operator): Operator,
     service: State,

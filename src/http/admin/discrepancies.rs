@@ -55,16 +55,37 @@ impl Discrepancy<'_> {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(examples(json!({"note": "Refunded in the gateway's console"})))]
 pub struct Closing {
+    /// What you checked or did.
+    #[schema(value_type = String, min_length = 1, max_length = 500)]
     note: Field,
 }
 
+/// Read a discrepancy
+#[utoipa::path(
+    get,
+    path = "/admin/discrepancies/{id}",
+    operation_id = "getDiscrepancy",
+    responses((status = 200, description = "Open or closed.", body = Discrepancy)),
+)]
 pub async fn read(_: Operator, service: State, Segment(id): Segment) -> Result<Response, Problem> {
     Ok(Json(Discrepancy::of(&find(&service, &id).await?)).into_response())
 }
 
+/// Close a discrepancy
+#[utoipa::path(
+    post,
+    path = "/admin/discrepancies/{id}/resolve",
+    operation_id = "resolveDiscrepancy",
+    request_body = Closing,
+    responses(
+        (status = 200, description = "The closed discrepancy.", body = Discrepancy),
+        (status = 409, description = "`NOT_IN_REVIEW`: it was closed already."),
+    ),
+)]
 pub async fn resolve(
     Operator(operator): Operator,
     service: State,

@@ -6,34 +6,25 @@ mod queue;
 pub mod recheck;
 pub mod resolve;
 
-use axum::{
-    Router,
-    routing::{get, post},
-};
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Problem, Shared,
     fields::{self, Field},
 };
 
-pub fn routes() -> Router<Shared> {
-    Router::new()
-        .route("/admin/review", get(queue::list))
-        .route("/admin/payments/{id}/resolve", post(resolve::payment))
-        .route("/admin/refunds/{id}/resolve", post(resolve::refund))
-        .route("/admin/payments/{id}/recheck", post(recheck::payment))
-        .route("/admin/refunds/{id}/recheck", post(recheck::refund))
-        .route("/admin/discrepancies/{id}", get(discrepancies::read))
-        .route(
-            "/admin/discrepancies/{id}/resolve",
-            post(discrepancies::resolve),
-        )
-        .route("/admin/deliveries", get(deliveries::list))
-        .route("/admin/deliveries/resend", post(deliveries::resend_all))
-        .route(
-            "/admin/deliveries/{id}/resend",
-            post(deliveries::resend_one),
-        )
+pub fn routes() -> OpenApiRouter<Shared> {
+    OpenApiRouter::default()
+        .routes(routes!(queue::list))
+        .routes(routes!(resolve::payment))
+        .routes(routes!(resolve::refund))
+        .routes(routes!(recheck::payment))
+        .routes(routes!(recheck::refund))
+        .routes(routes!(discrepancies::read))
+        .routes(routes!(discrepancies::resolve))
+        .routes(routes!(deliveries::list))
+        .routes(routes!(deliveries::resend_all))
+        .routes(routes!(deliveries::resend_one))
 }
 
 /// An operator's word stands in for proof, so it must say what it rests on.

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::discrepancies::Discrepancy;
 use crate::{
     domain::{Payment, Refund, View},
-    http::{Problem, State, auth::Operator, lists::Page, parameters::Parameters},
+    http::{Problem, State, auth::Operator, lists::Page, openapi::Paging, parameters::Parameters},
     store::ReviewItem,
 };
 
@@ -35,6 +35,14 @@ impl Item<'_> {
     }
 }
 
+/// List what waits for an operator
+#[utoipa::path(
+    get,
+    path = "/admin/review",
+    operation_id = "listReview",
+    params(Paging),
+    responses((status = 200, description = "Oldest first.", body = Page<Item>)),
+)]
 pub async fn list(
     _: Operator,
     service: State,

@@ -8,7 +8,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    domain::{Actor, Kind, View},
+    domain::{Actor, Kind, Payment, Refund, View},
     gateway::{Finding, Unanswered},
     http::{Problem, Service, State, auth::Operator, parameters::Segment},
 };
@@ -46,6 +46,13 @@ pub struct Rechecked<T> {
     lookup: Lookup,
 }
 
+/// Ask the gateway about a payment now
+#[utoipa::path(
+    post,
+    path = "/admin/payments/{id}/recheck",
+    operation_id = "recheckPayment",
+    responses((status = 200, description = "As it stands afterwards.", body = Rechecked<Payment>)),
+)]
 pub async fn payment(
     Operator(operator): Operator,
     service: State,
@@ -54,6 +61,13 @@ pub async fn payment(
     recheck(&service, Kind::Charge, &id, &operator).await
 }
 
+/// Ask the gateway about a refund now
+#[utoipa::path(
+    post,
+    path = "/admin/refunds/{id}/recheck",
+    operation_id = "recheckRefund",
+    responses((status = 200, description = "As it stands afterwards.", body = Rechecked<Refund>)),
+)]
 pub async fn refund(
     Operator(operator): Operator,
     service: State,

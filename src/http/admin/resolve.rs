@@ -2,10 +2,11 @@
 
 use axum::response::Response;
 use serde::Deserialize;
+use utoipa::ToSchema;
 
 use super::required_note;
 use crate::{
-    domain::{Actor, Kind, Status},
+    domain::{Actor, Kind, Payment, Refund, Status},
     http::{
         Problem, Service, State,
         auth::Operator,
@@ -16,11 +17,18 @@ use crate::{
     },
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(examples(json!({"status": "FAILED", "note": "The gateway's support found no trace"})))]
 pub struct Verdict {
+    /// `FAILED`, or else `PAID` for a payment and `SUCCEEDED` for a refund.
+    #[schema(value_type = String)]
     pub status: Field,
+    /// What you checked. The history keeps it.
+    #[schema(value_type = String, min_length = 1, max_length = 500)]
     pub note: Field,
+    /// The gateway's reference. It is required to say that money moved.
+    #[schema(value_type = Option<String>, max_length = 255)]
     pub pg_ref: Field,
 }
 
@@ -54,6 +62,17 @@ impl Verdict {
     }
 }
 
+/// Settle a payment that is in review
+#[utoipa::path(
+    post,
+    path = "/admin/payments/{id}/resolve",
+    operation_id = "resolvePayment",
+    request_body = Verdict,
+    responses(
+        (status = 200, description = "The settled payment.", body = Payment),
+        (status = 409, description = "`NOT_IN_REVIEW` or `GATEWAY_DISAGREES`."),
+    ),
+)]
 pub async fn payment(
     Operator(operator): Operator,
     service: State,
@@ -63,6 +82,17 @@ pub async fn payment(
     resolve(&service, Kind::Charge, &id, verdict, &operator).await
 }
 
+/// Settle a refund that is in review
+#[utoipa::path(
+    post,
+    path = "/admin/refunds/{id}/resolve",
+    operation_id = "resolveRefund",
+    request_body = Verdict,
+    responses(
+        (status = 200, description = "The settled refund.", body = Refund),
+        (status = 409, description = "`NOT_IN_REVIEW` or `GATEWAY_DISAGREES`."),
+    ),
+)]
 pub async fn refund(
     Operator(operator): Operator,
     service: State,
