@@ -43,7 +43,9 @@ def main() -> None:
     for row, figures in table.items():
         print("|", row, "|", " | ".join(figure.text for figure in figures.values()), "|")
     if asked.chart and RATE_AGAINST_FLOOR in table:
-        rates = {db: figure.sides for db, figure in table[RATE_AGAINST_FLOOR].items() if figure.sides}
+        rates = {
+            db: figure.sides for db, figure in table[RATE_AGAINST_FLOOR].items() if figure.sides
+        }
         asked.chart.write_text(chart.bars(rates))
 
 

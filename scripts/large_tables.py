@@ -58,7 +58,9 @@ class Database:
 
     def run(self, sql: str) -> list[str]:
         if self.kind == "SQLite":
-            with closing(sqlite3.connect(self.file, timeout=60, isolation_level=None)) as connection:
+            with closing(
+                sqlite3.connect(self.file, timeout=60, isolation_level=None)
+            ) as connection:
                 connection.execute("PRAGMA cache_size = -500000")
                 return [str(row[0]) for row in connection.execute(sql)]
         psql = Path(os.environ["PAYONCE_TEST_POSTGRES_BIN"], "psql")
@@ -208,7 +210,10 @@ READS: dict[str, Callable[[int], tuple[str, str]]] = {
         payment_id(n + 1),
     ),
     "`/admin/review`": lambda _: ("/admin/review", "MANUAL_REVIEW"),
-    "`/metrics`": lambda _: ("/metrics", f'payonce_unresolved{{status="MANUAL_REVIEW"}} {IN_REVIEW}'),
+    "`/metrics`": lambda _: (
+        "/metrics",
+        f'payonce_unresolved{{status="MANUAL_REVIEW"}} {IN_REVIEW}',
+    ),
     "`/admin`": lambda _: ("/admin", "main"),
 }
 
@@ -235,7 +240,7 @@ def measure_audit(program: str, environment: dict[str, str], size: int, result: 
     started = time.perf_counter()
     with tempfile.TemporaryFile() as report:
         command = [program, "audit", "--json", *window]
-        # A child's peak is never below its parent's size at the fork, so this errs on the high side.
+        # A child's peak is never below its parent's size at the fork, so this errs high.
         process = subprocess.Popen(command, env=environment, stdout=report)
         usage = os.wait4(process.pid, 0)[2]
         seconds = time.perf_counter() - started
