@@ -74,6 +74,7 @@ impl Parameters {
     pub fn time(&mut self, name: &'static str) -> Result<Option<Time>, Problem> {
         let expected = "an RFC 3339 time with its zone, such as 2026-03-01T09:00:00+09:00";
         self.take(name, expected, |text| {
+            let text = text.trim();
             // A `+` that was typed into a URL arrives as a space.
             let with_plus = || {
                 text.rsplit_once(' ')

@@ -1,7 +1,9 @@
 //! The routes of one payment.
 
+use std::collections::HashMap;
+
 use axum::{Json, response::Response};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use utoipa::ToSchema;
 
 use super::{
@@ -148,7 +150,20 @@ pub async fn history(
     operation_id = "cancelPayment",
     responses((status = 200, description = "The wish is committed. Any refund follows.", body = Payment)),
 )]
-pub async fn cancel(_: Shop, service: State, Segment(id): Segment) -> Result<Response, Problem> {
+pub async fn cancel(
+    _: Shop,
+    service: State,
+    Segment(id): Segment,
+    parameters: Parameters,
+    Object(fields): Object<HashMap<String, IgnoredAny>>,
+) -> Result<Response, Problem> {
+    // At Toss, "cancel" with an amount is a partial refund. Ignoring it would give everything back.
+    if !fields.is_empty() || parameters.refuse_others().is_err() {
+        return Err(Problem::invalid(
+            "A cancel takes no fields, and returns the whole payment. For a part of it, use \
+             POST /payments/{id}/refunds.",
+        ));
+    }
     Ok(show(&service.payments.cancel(&id).await?))
 }
 

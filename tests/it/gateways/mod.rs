@@ -4,6 +4,7 @@
 mod peer;
 
 mod accounts;
+mod audit;
 mod bad_input;
 mod conformance;
 mod fakes;

@@ -1,0 +1,88 @@
+//! The books check against each gateway's own transaction list. The fakes page by threes.
+
+use jiff::Timestamp;
+
+use super::{
+    fakes::{Fake, Stripe, Toss},
+    paid,
+    peer::Peer,
+    pg_ref, refund,
+};
+use crate::{audit::Audit, support::*};
+
+with_every_gateway!(
+    books_that_agree_are_clean_and_every_page_is_read,
+    a_page_that_cannot_be_read_is_never_clean,
+);
+on_both_databases!(
+    what_happened_only_at_stripe_is_found,
+    what_happened_only_at_toss_is_found,
+);
+
+async fn books_that_agree_are_clean_and_every_page_is_read(peer: Peer, db: Database) {
+    let app = peer.setup(db).start().await;
+    for _ in 0..4 {
+        let payment = paid(&app, peer.order()).await;
+        assert_eq!(refund(&app, &payment, 1_000).await["status"], "SUCCEEDED");
+    }
+    peer.next(Call::Charge, [Act::Decline(peer.words().decline)]);
+    assert_eq!(app.pay(peer.order()).await.status, 402);
+
+    let audit = Audit::of(&app.setup()).await;
+
+    audit.assert_clean();
+    assert_eq!(audit.count("transactions"), 8);
+}
+
+async fn a_page_that_cannot_be_read_is_never_clean(peer: Peer, db: Database) {
+    let app = peer.setup(db).start().await;
+    paid(&app, peer.order()).await;
+    for answer in [Answer::Status(401), Answer::text(200, "<html>")] {
+        peer.always(Call::Transactions, Act::Only(answer));
+        Audit::of(&app.setup()).await.assert_unfinished("main");
+    }
+}
+
+async fn what_happened_only_at_stripe_is_found(db: Database) {
+    let stripe = Fake::<Stripe>::start();
+    let peer = Peer::Stripe(stripe.clone());
+    let app = peer.setup(db).start().await;
+    let payment = paid(&app, peer.order()).await;
+    let bounced = refund(&app, &payment, 1_000).await;
+    stripe.books(Stripe::pay_out);
+    Audit::of(&app.setup()).await.assert_clean();
+
+    let by_hand = stripe.books(|stripe| {
+        stripe.fail_refund(pg_ref(&bounced));
+        stripe.dispute(pg_ref(&payment));
+        stripe.refund_in_dashboard(pg_ref(&payment), 500)
+    });
+
+    let audit = Audit::of(&app.setup()).await;
+    let findings = audit.findings();
+    assert_eq!((audit.code, findings.len()), (1, 3), "{findings:?}");
+    assert!(findings[0].starts_with("DISPUTED "), "{findings:?}");
+    let by_hand = by_hand["id"].as_str().unwrap();
+    assert_eq!(findings[1], format!("MISSING_HERE {by_hand}"));
+    assert_eq!(findings[2], format!("STATUS_DIFFERS {}", bounced.id()));
+    assert_eq!(app.fetch(bounced.id()).await["status"], "SUCCEEDED");
+}
+
+async fn what_happened_only_at_toss_is_found(db: Database) {
+    let toss = Fake::<Toss>::start();
+    let peer = Peer::TossWidget(toss.clone());
+    let app = peer.setup(db).start().await;
+    let payment = paid(&app, peer.order()).await;
+
+    let stranger = toss.books(|toss| {
+        toss.cancel_in_console(pg_ref(&payment), 500);
+        let key = toss.authenticate("not-our-order", 7_000);
+        toss.approve_at(&key, Timestamp::now());
+        key
+    });
+
+    let audit = Audit::of(&app.setup()).await;
+    let by_hand = &toss.ledger()[1].pg_ref;
+    let expected = [&stranger, by_hand].map(|it| format!("MISSING_HERE {it}"));
+    assert_eq!((audit.code, audit.findings()), (1, expected.into()));
+}
