@@ -6,7 +6,7 @@ use axum::{
     extract::{FromRequestParts, Path},
     http::request::Parts,
 };
-use jiff::Timestamp;
+use jiff::{Timestamp, fmt::temporal::Pieces};
 
 use super::Problem;
 use crate::domain::{Time, serial_of};
@@ -80,7 +80,7 @@ impl Parameters {
                 text.rsplit_once(' ')
                     .map(|(time, zone)| format!("{time}+{zone}"))
             };
-            let time: Timestamp = (text.parse().ok()).or_else(|| with_plus()?.parse().ok())?;
+            let time = instant(text).or_else(|| instant(&with_plus()?))?;
             Some(Time::at_or_after(time))
         })
     }
@@ -131,4 +131,12 @@ impl Parameters {
             ))),
         }
     }
+}
+
+/// The last day of 9999 is how programs say "no end", and lies just past what a `Timestamp` holds.
+fn instant(text: &str) -> Option<Timestamp> {
+    text.parse().ok().or_else(|| {
+        let pieces = Pieces::parse(text).ok()?;
+        (pieces.date().year() == 9999 && pieces.offset().is_some()).then_some(Timestamp::MAX)
+    })
 }

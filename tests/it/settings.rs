@@ -153,9 +153,9 @@ async fn every_documented_example_is_a_valid_setting(db: Database) {
     let lines = lines
         .map(|line| line.trim_start_matches("# "))
         .filter(is_setting);
-    // This one is Stripe's, and the example is of the generic kind.
+    // These are Stripe's, and the example is of the generic kind.
     let lines: Vec<_> = lines
-        .filter(|line| !line.starts_with("webhook_secret"))
+        .filter(|line| !line.starts_with("webhook_secret") && !line.starts_with("max_amount"))
         .collect();
     let text = lines.join("\n").replace("whsec_...", WEBHOOK_SECRET);
     assert!(text.contains("[gateways.main.breaker]\nwindow"));

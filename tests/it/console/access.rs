@@ -26,7 +26,7 @@ async fn a_session_works_on_every_instance_that_has_its_key(db: Database) {
         let other = app.setup().set("auth.operator_keys", keys).start().await;
         let visit = other
             .anonymous("GET", "/admin")
-            .header("cookie", format!("a=é; {cookie}"));
+            .header("cookie", format!("a=é; {cookie}").into_bytes());
         assert_eq!(Reply::to(visit).await.status, status);
     }
     let json_route = app

@@ -201,7 +201,7 @@ impl Client {
     pub fn pay_request(&self, order: &Order) -> RequestBuilder {
         let request = self.request("POST", "/payments");
         request
-            .header("idempotency-key", &order.key)
+            .header("idempotency-key", order.key.as_bytes())
             .json(&order.body)
     }
 
