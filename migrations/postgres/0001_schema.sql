@@ -52,6 +52,7 @@ CREATE TABLE operations (
     cancelled_at       BIGINT,
     cancel_reason      TEXT,
     compensating       BIGINT NOT NULL,
+    amounts_differ     BIGINT NOT NULL,
 
     -- Refunds only.
     payment_id         TEXT COLLATE "C",

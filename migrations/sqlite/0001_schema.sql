@@ -52,6 +52,7 @@ CREATE TABLE operations (
     cancelled_at       INTEGER,
     cancel_reason      TEXT,
     compensating       INTEGER NOT NULL,
+    amounts_differ     INTEGER NOT NULL,
 
     -- Refunds only.
     payment_id         TEXT,

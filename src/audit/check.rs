@@ -99,12 +99,16 @@ impl<'a> Check<'a> {
                 || (gateway.adapter).transactions(window.start, window.end, cursor.as_deref());
             let page = patiently(ask).await;
             let mut page = page.with_context(|| format!("page {number} of its list"))?;
+            for line in &page.unchecked {
+                self.report
+                    .problem(format!("gateway {}: {line}", gateway.name));
+            }
             page.items.retain(|line| window.contains(&line.at));
             for line in &mut page.items {
                 line.pg_ref = storable(&line.pg_ref);
             }
             for lines in page.items.chunks(BATCH) {
-                self.compare_lines(&gateway.name, lines).await?;
+                self.compare_lines(gateway, lines).await?;
             }
             let Some(next) = page.next_cursor else { break };
             ensure!(
@@ -116,7 +120,8 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    async fn compare_lines(&mut self, gateway: &str, lines: &[Transaction]) -> Result<()> {
+    async fn compare_lines(&mut self, gateway: &Gateway, lines: &[Transaction]) -> Result<()> {
+        let (gateway, account) = (&gateway.name, gateway.adapter.account());
         let ids = lines.iter().filter_map(|line| line.our_id.clone());
         let ids: Vec<_> = ids.filter(|id| kind_of_id(id).is_some()).collect();
         let rows = self.store.operations(&ids).await?;
@@ -131,7 +136,8 @@ impl<'a> Check<'a> {
 
         let mut found = Vec::new();
         for line in lines {
-            let row = named(line).or_else(|| compare::by_reference(line, gateway, &referenced));
+            let row =
+                named(line).or_else(|| compare::by_reference(line, gateway, account, &referenced));
             found.extend(match compare::line(line, gateway, row, clock::now()) {
                 Line::Of(id, difference) => {
                     self.listed.insert(&id);

@@ -12,6 +12,7 @@ use crate::{
 
 /// How much later than a transaction a gateway may write, and date, its line in the list.
 const LIST_LAG: Duration = Duration::from_secs(60 * 60);
+const LEAST_LAG: Duration = Duration::from_secs(60);
 
 pub enum Line {
     /// It is the transaction of this payment or refund, and may still differ from it.
@@ -37,12 +38,22 @@ pub fn is_named_by(line: &Transaction, gateway: &str, row: &Operation) -> bool {
 pub fn by_reference<'a>(
     line: &Transaction,
     gateway: &str,
+    account: &str,
     rows: &'a [Operation],
 ) -> Option<&'a Operation> {
     let fits = |row: &&Operation| {
-        row.gateway == gateway && row.kind == kind_of(line) && has_reference_of(line, row)
+        let may_share_its_list = line.our_id.is_none() && row.account == account;
+        (row.gateway == gateway || may_share_its_list)
+            && row.kind == kind_of(line)
+            && has_reference_of(line, row)
     };
-    let rank = |row: &&Operation| (row.status.has_moved(), row.status != Status::Failed);
+    let rank = |row: &&Operation| {
+        (
+            row.status.has_moved(),
+            row.status != Status::Failed,
+            row.gateway == gateway,
+        )
+    };
     rows.iter().filter(fits).max_by_key(rank)
 }
 
@@ -144,7 +155,9 @@ pub fn unlisted(row: &Operation, finding: &Finding, now: Time) -> Vec<Discrepanc
 /// Whether the gateway itself dates this so far inside the window that its list must have had it.
 /// Such a list has a gap, and anything could be in the gap.
 pub fn shows_a_gap(row: &Operation, finding: &Finding, window: &Range<Time>, now: Time) -> bool {
-    let inside = window.start + LIST_LAG..window.end.min(now).minus(LIST_LAG);
+    // The full allowance would leave a short window with no inside.
+    let margin = (window.end.since(window.start) / 4).clamp(LEAST_LAG, LIST_LAG);
+    let inside = window.start + margin..window.end.min(now).minus(margin);
     let Finding::Moved(Receipt { at: Some(at), .. }) = finding else {
         return false;
     };

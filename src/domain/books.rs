@@ -10,6 +10,9 @@ use super::{
 
 const PAYMENT: usize = 0;
 
+/// The `gateway_code` of a refund that became owed when its gateway had left the settings.
+pub const GATEWAY_GONE: &str = "GATEWAY_NOT_CONFIGURED";
+
 pub struct Books<'a> {
     /// The payment, then its refunds, oldest first.
     rows: Vec<Write>,
@@ -124,10 +127,11 @@ impl<'a> Books<'a> {
         }
     }
 
-    /// Judges `evidence` about `id`, and draws the consequences for the payment.
-    pub fn weigh(&mut self, id: &str, evidence: &Evidence) {
-        if let Some(at) = self.find(id) {
-            self.weigh_row(at, evidence, None);
+    /// Judges `evidence` about a row that was `seen` before it was gathered, and draws the
+    /// consequences for the payment.
+    pub fn weigh(&mut self, seen: &Operation, evidence: &Evidence) {
+        if let Some(at) = self.find(&seen.id) {
+            self.weigh_row(at, evidence, seen.schedule.attempts, None);
         }
     }
 
@@ -138,7 +142,13 @@ impl<'a> Books<'a> {
             .find(id)
             .filter(in_review)
             .ok_or(Obstacle::NotInReview)?;
-        self.weigh_row(at, word, Some(note));
+        let row = &self.rows[at].row;
+        if let Evidence::Word(Some(receipt)) = word
+            && (row.reason == Some(Reason::AmountMismatch) || !receipt.matches(row.money))
+        {
+            self.rows[PAYMENT].edit().charge.amounts_differ = true;
+        }
+        self.weigh_row(at, word, 0, Some(note));
         Ok(())
     }
 
@@ -176,16 +186,25 @@ impl<'a> Books<'a> {
                 refund.created_at,
             )
         };
-        let serial = self.policy.serial_refund_gateways.contains(&row.gateway);
+        let gateway = self.policy.gateway_of(&row);
+        let hindrance = match gateway {
+            None => Some(GATEWAY_GONE),
+            Some(_) => payment.charge.amounts_differ.then_some("AMOUNT_MISMATCH"),
+        };
+        let serial = gateway.is_some_and(|gateway| gateway.serial_refunds);
         if serial && self.refunds().any(|earlier| earlier.status.is_open()) {
             (row.status, row.reason) = (Status::Unknown, Some(Reason::Queued));
         } else {
             row.schedule.due_at = Some(refund.due_at);
         }
         self.rows.push(Write::of(row));
-        self.record(self.rows.len() - 1, Change::Created, None);
+        let at = self.rows.len() - 1;
+        self.record(at, Change::Created, None);
         self.rows[PAYMENT].edit().charge.reserved += amount;
         self.record(PAYMENT, Change::Refund, Some(&refund.id));
+        if let Some(code) = hindrance.map(str::to_owned) {
+            self.weigh_row(at, &Evidence::NeedsOperator { code }, 0, None);
+        }
         Ok(())
     }
 
@@ -233,7 +252,13 @@ impl<'a> Books<'a> {
         }
     }
 
-    fn weigh_row(&mut self, at: usize, evidence: &Evidence, note: Option<&str>) {
+    fn weigh_row(
+        &mut self,
+        at: usize,
+        evidence: &Evidence,
+        attempts_seen: u32,
+        note: Option<&str>,
+    ) {
         let (row, now) = (&self.rows[at].row, self.now);
         let receipt = match evidence {
             Evidence::Moved(receipt) => Some(receipt),
@@ -242,7 +267,7 @@ impl<'a> Books<'a> {
         let aftermath = receipt.iter().flat_map(|receipt| &receipt.aftermath);
         self.discrepancies
             .extend(aftermath.map(|event| Discrepancy::after(row, event, now)));
-        match decide(row, evidence, self.policy, now) {
+        match decide(row, evidence, attempts_seen, self.policy, now) {
             Decision::Keep => {}
             Decision::Change(next) => self.adopt(at, *next, note),
             Decision::Contradiction(kind) => {

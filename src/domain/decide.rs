@@ -13,12 +13,20 @@ pub enum Decision {
     Contradiction(DiscrepancyKind),
 }
 
-pub fn decide(current: &Operation, evidence: &Evidence, policy: &Policy, now: Time) -> Decision {
+/// `attempts_seen` is the row's count of inconclusive answers before `evidence` was gathered.
+pub fn decide(
+    current: &Operation,
+    evidence: &Evidence,
+    attempts_seen: u32,
+    policy: &Policy,
+    now: Time,
+) -> Decision {
     if current.status.is_final() {
         return contradiction(current, evidence).map_or(Decision::Keep, Decision::Contradiction);
     }
     let mut draft = Draft {
         next: current.clone(),
+        attempts_seen,
         policy,
         now,
     };
@@ -44,6 +52,7 @@ fn contradiction(settled: &Operation, evidence: &Evidence) -> Option<Discrepancy
 
 struct Draft<'a> {
     next: Operation,
+    attempts_seen: u32,
     policy: &'a Policy,
     now: Time,
 }
@@ -51,7 +60,12 @@ struct Draft<'a> {
 impl Draft<'_> {
     fn weigh(&mut self, evidence: &Evidence) {
         let in_review = self.next.status == Status::ManualReview;
-        let only_a_person_can_settle = in_review && self.next.reason != Some(Reason::Unresolved);
+        let only_a_person_can_settle = match (self.next.reason, evidence) {
+            (Some(Reason::Unresolved), _) => false,
+            (Some(Reason::AmountMismatch), _) => true,
+            (_, Evidence::Moved(_)) => false,
+            _ => in_review,
+        };
         match evidence {
             Evidence::Word(_) if !in_review => {}
             Evidence::Word(Some(receipt)) => self.moved(receipt),
@@ -66,6 +80,8 @@ impl Draft<'_> {
                 self.note_code(failure.code.as_deref());
                 self.failed(failure.reason);
             }
+            // Its sender did not learn that it was queued. It keeps its place.
+            Evidence::Refused { .. } if self.next.is_waiting_its_turn() => {}
             Evidence::Refused {
                 sender,
                 refusal,
@@ -195,7 +211,8 @@ impl Draft<'_> {
 
     fn count_attempt(&mut self) {
         let schedule = &mut self.next.schedule;
-        schedule.attempts = schedule.attempts.saturating_add(1);
+        // A commit that only seemed to fail is made again, and one answer must count once.
+        schedule.attempts = schedule.attempts.max(self.attempts_seen.saturating_add(1));
         if schedule.attempts >= self.policy.max_attempts {
             self.hand_over(Reason::Unresolved);
         } else {

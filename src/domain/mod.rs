@@ -15,7 +15,7 @@ mod properties;
 mod time;
 mod view;
 
-pub use books::{Books, NewRefund, Obstacle, Permission};
+pub use books::{Books, GATEWAY_GONE, NewRefund, Obstacle, Permission};
 pub use discrepancy::{DISCREPANCY_PREFIX, Discrepancy, DiscrepancyKind};
 pub use evidence::{
     Aftermath, Doubt, Evidence, Failure, Prepared, Receipt, Refusal, Sender, storable,
@@ -28,6 +28,6 @@ pub use operation::{
     CancelReason, ChargeDetails, Kind, Operation, Origin, Reach, Reason, RefundDetails, Schedule,
     Sending, Status, order_key,
 };
-pub use policy::Policy;
+pub use policy::{GatewayPolicy, Policy};
 pub use time::Time;
 pub use view::{Payment, Refund, View};

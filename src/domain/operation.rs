@@ -186,6 +186,8 @@ pub struct ChargeDetails {
     pub cancel_reason: Option<CancelReason>,
     /// Whatever is refundable is refunded at once.
     pub compensating: bool,
+    /// An operator accepted a charge or refund of another amount, so our balance is not the gateway's.
+    pub amounts_differ: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

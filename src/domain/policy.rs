@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use super::Operation;
+
 /// The settings that the rules depend on.
 pub struct Policy {
     pub stale_after: Duration,
@@ -9,6 +11,19 @@ pub struct Policy {
     pub max_attempts: u32,
     pub give_up_after: Duration,
     pub writes_events: bool,
-    /// Gateways that take one refund of a payment at a time.
-    pub serial_refund_gateways: Vec<String>,
+    pub gateways: Vec<GatewayPolicy>,
+}
+
+pub struct GatewayPolicy {
+    pub name: String,
+    pub account: String,
+    /// It takes one refund of a payment at a time.
+    pub serial_refunds: bool,
+}
+
+impl Policy {
+    /// The row's gateway, unless that name is gone or now means another account.
+    pub fn gateway_of(&self, row: &Operation) -> Option<&GatewayPolicy> {
+        (self.gateways.iter()).find(|it| it.name == row.gateway && it.account == row.account)
+    }
 }

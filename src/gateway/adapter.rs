@@ -171,6 +171,8 @@ pub struct BadSignature(pub &'static str);
 
 pub struct TransactionPage {
     pub items: Vec<Transaction>,
+    /// Lines that may concern a buyer's money and are not understood. The audit cannot be clean.
+    pub unchecked: Vec<String>,
     /// `None` only when this is certainly the last page.
     pub next_cursor: Option<String>,
 }

@@ -102,6 +102,13 @@ impl<'a> Call<'a> {
                     self.attempts = 0;
                     return Ok(prepared);
                 }
+                // The gateway is up, and objects to this one row. That must not open the breaker.
+                Err(Attempt::Doubtful(_, Some(code)))
+                    if matches!(self.http_status, Some(400..=404)) =>
+                {
+                    self.code = Some(code);
+                    return Err(self.give_up(operation));
+                }
                 // No money moves in this step, whatever became of the request.
                 Err(Attempt::Doubtful(_, code)) => {
                     Attempt::NotProcessed(Refusal::Unavailable, code)

@@ -50,7 +50,8 @@ enum Request<'a> {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Answer {
-    status: Option<String>,
+    /// An error in the style of RFC 9457 has a number here.
+    status: Option<Value>,
     code: Option<Value>,
     pg_ref: Option<String>,
     amount: Option<i64>,
@@ -98,6 +99,10 @@ impl Answer {
         ours.then_some(answer)
     }
 
+    fn status(&self) -> Option<&str> {
+        self.status.as_ref()?.as_str()
+    }
+
     fn code(&self) -> Option<String> {
         match self.code.as_ref()? {
             Value::String(code) => Some(code.clone()),
@@ -125,7 +130,7 @@ fn sort_attempt(operation: &Operation, reply: &Reply) -> Attempt {
         return Attempt::maybe(None);
     };
     let code = answer.code();
-    match (reply.status.as_u16(), answer.status.as_deref()) {
+    match (reply.status.as_u16(), answer.status()) {
         (200, Some("APPROVED")) => answer
             .receipt()
             .map_or(Attempt::maybe(code), Attempt::Approved),
@@ -140,11 +145,7 @@ fn sort_attempt(operation: &Operation, reply: &Reply) -> Attempt {
 fn sort_finding(operation: &Operation, reply: &Reply) -> Option<Finding> {
     let answer = Answer::about(operation, reply)?;
     let code = answer.code();
-    match (
-        reply.status.as_u16(),
-        answer.status.as_deref(),
-        operation.kind,
-    ) {
+    match (reply.status.as_u16(), answer.status(), operation.kind) {
         (200, Some("PAID"), Kind::Charge) | (200, Some("SUCCEEDED"), Kind::Refund) => {
             answer.receipt().map(Finding::Moved)
         }
@@ -249,6 +250,7 @@ impl Adapter for Generic {
         Ok(TransactionPage {
             items: listing.items.into_iter().map(Transaction::from).collect(),
             next_cursor: listing.next_cursor.filter(|cursor| !cursor.is_empty()),
+            unchecked: Vec::new(),
         })
     }
 

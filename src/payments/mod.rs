@@ -23,7 +23,9 @@ use self::{unrecorded::Unrecorded, watchers::Watchers};
 use crate::{
     clock,
     config::{PaymentSettings, Settings},
-    domain::{Actor, Books, Evidence, Kind, Obstacle, Operation, Policy, kind_of_id},
+    domain::{
+        Actor, Books, Evidence, GatewayPolicy, Kind, Obstacle, Operation, Policy, kind_of_id,
+    },
     gateway::Gateways,
     store::{Committed, Rule, Store, StoreError},
 };
@@ -78,7 +80,11 @@ impl From<StoreError> for Rejection {
 impl Payments {
     pub fn start(store: Store, gateways: Gateways, settings: &Settings) -> Arc<Payments> {
         let reconciler = settings.reconciler;
-        let serial = (gateways.iter()).filter(|gateway| gateway.adapter.refunds_one_at_a_time());
+        let known = gateways.iter().map(|gateway| GatewayPolicy {
+            name: gateway.name.clone(),
+            account: gateway.adapter.account().to_owned(),
+            serial_refunds: gateway.adapter.refunds_one_at_a_time(),
+        });
         let policy = Policy {
             stale_after: reconciler.stale_after,
             backoff: Box::new(move |rounds| reconciler.backoff.delay(rounds)),
@@ -86,7 +92,7 @@ impl Payments {
             max_attempts: reconciler.max_attempts,
             give_up_after: reconciler.give_up_after,
             writes_events: settings.webhooks.is_some(),
-            serial_refund_gateways: serial.map(|gateway| gateway.name.clone()).collect(),
+            gateways: known.collect(),
         };
         let (unrecorded, backlog) = Unrecorded::new();
         let payments = Arc::new(Payments {
@@ -170,7 +176,7 @@ impl Payments {
         evidence: &Evidence,
         actor: &Actor,
     ) -> Result<Operation, StoreError> {
-        let weigh = |books: &mut Books| books.weigh(&seen.id, evidence);
+        let weigh = |books: &mut Books| books.weigh(seen, evidence);
         let (committed, ()) = self.apply(seen, actor, weigh).await?;
         Ok(committed.operation(&seen.id).clone())
     }

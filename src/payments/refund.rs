@@ -87,8 +87,9 @@ impl Payments {
             }
         })?;
         reserved.map_err(|obstacle| Cause::State(obstacle).at(committed.payment().clone()))?;
-        if committed.operation(id).is_waiting_its_turn() {
-            return Ok(committed.operation(id).clone());
+        let made = committed.operation(id);
+        if made.is_waiting_its_turn() || !made.status.is_open() {
+            return Ok(made.clone());
         }
         let method = PaymentMethod::default();
         Ok(self.send_new(call, slot, &committed, id, &method).await)

@@ -92,6 +92,7 @@ pub const CHANGING: &[Column<Operation>] = &[
     Int("cancelled_at", |o| time(o.charge.cancelled_at)),
     Text("cancel_reason", |o| name(o.charge.cancel_reason)),
     Int("compensating", |o| Some(o.charge.compensating.into())),
+    Int("amounts_differ", |o| Some(o.charge.amounts_differ.into())),
     Text("released", |o| {
         text(if o.holds_order() { "" } else { &o.id })
     }),
@@ -198,6 +199,7 @@ pub fn read_operation(row: &Row) -> Result<Operation> {
             cancelled_at: row.optional("cancelled_at")?,
             cancel_reason: row.optional_named("cancel_reason")?,
             compensating: row.get("compensating")?,
+            amounts_differ: row.get("amounts_differ")?,
         },
         refund: RefundDetails {
             origin: row.optional_named("origin")?,

@@ -5,7 +5,7 @@ use super::{
     columns::{OPERATION, read_entry, read_operations},
     connection::{Query, Value, query},
 };
-use crate::domain::{Entry, Kind, Operation, Status, Time, first_id_at, order_key};
+use crate::domain::{Entry, GATEWAY_GONE, Kind, Operation, Status, Time, first_id_at, order_key};
 
 pub const UNRESOLVED: [Status; 3] = [Status::Pending, Status::Unknown, Status::ManualReview];
 const IS_UNRESOLVED: &str = "status IN ('PENDING', 'UNKNOWN', 'MANUAL_REVIEW')";
@@ -149,8 +149,11 @@ impl Store {
 
     /// The names and accounts of the gateways that unresolved rows depend on.
     pub async fn gateways_in_use(&self) -> Result<Vec<(String, String)>> {
-        let select =
-            format!("SELECT DISTINCT gateway, account FROM operations WHERE {IS_UNRESOLVED}");
+        // A refund that was made after its gateway had gone was never sent, and never will be.
+        let select = format!(
+            "SELECT DISTINCT gateway, account FROM operations WHERE {IS_UNRESOLVED}
+             AND (reach <> 'NEVER' OR coalesce(gateway_code, '') <> '{GATEWAY_GONE}')"
+        );
         let rows = self.read(query(select, [])).await?;
         (rows.iter())
             .map(|row| Ok((row.get("gateway")?, row.get("account")?)))

@@ -11,6 +11,7 @@ on_both_databases!(
     a_charge_that_lands_between_lookup_and_abort_is_paid,
     without_an_abort_call_not_found_ends_in_review_until_proof_comes,
     a_gateway_that_does_not_know_ends_in_review,
+    not_found_is_understood_as_a_problem_document_too,
     failed_lookups_count_nothing,
     failed_aborts_count_nothing,
     a_payment_too_old_goes_to_review_though_no_lookup_got_through,
@@ -345,4 +346,15 @@ async fn instances_share_the_work_without_repeating_it(db: Database) {
         assert_eq!(apps[1].history(id).await.len(), 3);
     }
     assert_eq!(setup.gateway.count(Call::Lookup), 20);
+}
+
+async fn not_found_is_understood_as_a_problem_document_too(db: Database) {
+    let app = setup(db).start().await;
+    let problem = Answer::Json(404, json!({"status": 404, "code": "NOT_FOUND"}));
+    app.gateway.always(Call::Lookup, Act::Only(problem));
+    app.gateway.next(Call::Charge, [Act::Only(Answer::Reset)]);
+
+    let id = app.pay(order()).await.id().to_owned();
+
+    assert_eq!(app.settled(&id).await.outcome(), "200 FAILED NOT_CHARGED");
 }

@@ -12,6 +12,8 @@ on_both_databases!(
     proof_of_the_opposite_outweighs_the_operator,
     of_two_operators_one_wins_and_the_other_is_told,
     recheck_says_what_the_gateway_said_and_only_proof_settles,
+    a_payment_accepted_with_another_amount_is_refunded_only_by_hand,
+    late_proof_settles_a_compensation_that_was_declined,
     a_discrepancy_is_closed_once_and_not_found_again,
     failed_deliveries_are_listed_and_sent_again,
     every_failed_delivery_is_resent_however_many_there_are,
@@ -524,4 +526,41 @@ async fn dev_needs_no_key_but_refuses_other_sites(db: Database) {
         status("POST", &recheck, "sec-fetch-site", "same-origin").await,
         200
     );
+}
+
+async fn a_payment_accepted_with_another_amount_is_refunded_only_by_hand(db: Database) {
+    let app = quick_to_review(db).start().await;
+    let id = in_review(&app, order(), Act::Amend(json!({"amount": 4_200}))).await;
+    assert_eq!(act(&app, &id, "resolve", moved("PAID")).await.status, 200);
+
+    let asked = app.refund(&id, "key", json!({"amount": 10_000})).await;
+    assert_eq!(asked.outcome(), "200 MANUAL_REVIEW NEEDS_OPERATOR");
+    app.post(&format!("/payments/{id}/cancel"), Value::Null)
+        .await;
+
+    let queue = app.get("/admin/review").await;
+    let owed: Vec<_> = queue.items().iter().map(|it| &it["amount"]).collect();
+    assert_eq!(owed, [10_000, 32_000]);
+    assert_eq!(queue.items()[1]["gatewayCode"], "AMOUNT_MISMATCH");
+    assert_eq!(app.gateway.count(Call::Refund), 0);
+}
+
+async fn late_proof_settles_a_compensation_that_was_declined(db: Database) {
+    let app = quick_to_review(db).start().await;
+    let id = app.pay(order()).await.id().to_owned();
+    app.gateway.next(Call::Refund, [Act::Decline("TOO_OLD")]);
+    app.post(&format!("/payments/{id}/cancel"), Value::Null)
+        .await;
+    let refunds = app.get(&format!("/payments/{id}/refunds")).await;
+    let refund = refunds.items()[0]["refundId"].as_str().unwrap();
+    app.reaches(refund, "MANUAL_REVIEW").await;
+
+    let proof = Answer::Json(200, json!({"status": "SUCCEEDED", "pgRef": "late"}));
+    app.gateway.always(Call::RefundLookup, Act::Only(proof));
+
+    assert_eq!(
+        act(&app, refund, "recheck", Value::Null).await["status"],
+        "SUCCEEDED"
+    );
+    assert_eq!(app.fetch(&id).await["refundedAmount"], 42_000);
 }

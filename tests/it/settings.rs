@@ -191,4 +191,10 @@ async fn unresolved_rows_keep_their_gateway_from_changing(db: Database) {
     assert_eq!(app.fetch(doubtful.id()).await["gateway"], "main");
     let refund = app.refund(doubtful.id(), "key", json!({})).await;
     assert_eq!(refund.outcome(), "409 GATEWAY_NOT_CONFIGURED");
+
+    // What a cancel then owes goes to an operator, and does not keep the service from starting.
+    let path = format!("/payments/{}/cancel", doubtful.id());
+    assert_eq!(app.post(&path, Value::Null).await.status, 200);
+    let queue = app.restart().await.get("/admin/review").await;
+    assert_eq!(queue.items()[0]["gatewayCode"], "GATEWAY_NOT_CONFIGURED");
 }

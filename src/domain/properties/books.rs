@@ -49,7 +49,7 @@ impl Stored {
         let (payment, refunds) = (self.rows[0].clone(), self.rows[1..].to_vec());
         let mut books = Books::open(payment, refunds, &self.policy, &Actor::Api, now);
         match step {
-            Step::Learn(row, evidence) => books.weigh(&row.get(&self.rows).id, evidence),
+            Step::Learn(row, evidence) => books.weigh(row.get(&self.rows), evidence),
             &Step::Clear(row, sender, deduplicated) => {
                 let permission = Permission {
                     sender,

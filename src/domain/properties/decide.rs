@@ -24,7 +24,7 @@ fn pending() -> impl Strategy<Value = Operation> {
 }
 
 fn after(row: &Operation, evidence: &Evidence, now: Time) -> Operation {
-    match decide(row, evidence, &policy(false), now) {
+    match decide(row, evidence, row.schedule.attempts, &policy(false), now) {
         Decision::Change(next) => *next,
         Decision::Keep | Decision::Contradiction(_) => row.clone(),
     }
@@ -108,6 +108,20 @@ proptest! {
             (false, _) => (Evidence::Failed(Failure::not_charged(None)), Status::Failed),
         };
         prop_assert_eq!(after(&row, &word, START).status, expected);
+    }
+
+    #[test]
+    fn an_answer_that_is_recorded_twice_counts_once(
+        mut row in pending(),
+        steps in vec((any_evidence(), moment()), 1..12),
+    ) {
+        for (evidence, now) in steps {
+            let (seen, once) = (row.schedule.attempts, after(&row, &evidence, now));
+            if let Decision::Change(twice) = decide(&once, &evidence, seen, &policy(false), now) {
+                prop_assert_eq!(twice.schedule.attempts, once.schedule.attempts);
+            }
+            row = once;
+        }
     }
 
     #[test]

@@ -32,7 +32,11 @@ fn policy(serial_refunds: bool) -> Policy {
         max_attempts: 2,
         give_up_after: Duration::from_secs(3600),
         writes_events: true,
-        serial_refund_gateways: Vec::from_iter(serial_refunds.then(|| "main".to_owned())),
+        gateways: vec![GatewayPolicy {
+            name: "main".to_owned(),
+            account: "generic".to_owned(),
+            serial_refunds,
+        }],
     }
 }
 

@@ -75,23 +75,27 @@ pub async fn page(
             "the list promises more and does not go on".to_owned(),
         ));
     }
-    let mut items = Vec::new();
+    let (mut items, mut unchecked) = (Vec::new(), Vec::new());
     for line in list
         .data
         .iter()
         .filter(|line| (from..to).contains(&time(line.created)))
     {
-        items.extend(line.transaction()?);
+        match line.transaction() {
+            Ok(transaction) => items.extend(transaction),
+            Err(cause) => unchecked.push(cause),
+        }
     }
     Ok(TransactionPage {
         items,
+        unchecked,
         next_cursor: last.filter(|_| list.has_more),
     })
 }
 
 impl Line {
-    fn transaction(&self) -> Result<Option<Transaction>, Unanswered> {
-        let unreadable = || Unanswered(format!("the source of {} cannot be read", self.id));
+    fn transaction(&self) -> Result<Option<Transaction>, String> {
+        let unreadable = || format!("the {:?} line {:?} is not understood", self.r#type, self.id);
         let source = self.source.as_ref().and_then(Expandable::object);
         let object = source.and_then(|source| source.object.as_deref());
         let movement = match (self.r#type.as_str(), object) {
@@ -107,6 +111,11 @@ impl Line {
                 Movement::Dispute {
                     reference: id.ok_or_else(unreadable)?.to_owned(),
                 }
+            }
+            // It may be a dispute or a refund, and does not say.
+            ("adjustment", None) if self.source.is_some() => return Err(unreadable()),
+            (kind, Some("charge" | "refund" | "dispute")) if !HOUSEKEEPING.contains(&kind) => {
+                return Err(unreadable());
             }
             (kind, _) => {
                 if !HOUSEKEEPING.contains(&kind) {
@@ -124,12 +133,10 @@ impl Line {
             .payment_intent
             .as_ref()
             .map_or(source.id.as_str(), Link::id);
-        // A line is written while a bank debit or a refund is pending, and stays if that fails.
+        // A line stays when its debit or refund fails. One that is pending counts, since it keeps
+        // its date and no later window would have it.
         let (kind, pg_ref) = match (&movement, source.status.as_deref()) {
-            (
-                Movement::Charge | Movement::Refund,
-                Some("pending" | "requires_action" | "failed" | "canceled"),
-            ) => {
+            (Movement::Charge | Movement::Refund, Some("failed" | "canceled")) => {
                 return Ok(None);
             }
             (Movement::Charge | Movement::Dispute { .. }, _) => (Kind::Charge, intent),

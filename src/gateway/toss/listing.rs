@@ -75,7 +75,11 @@ pub async fn page(
     }
     // Nothing marks the last page, so only an empty one ends the list.
     let next_cursor = rows.last().map(|row| row.transaction_key.clone());
-    Ok(TransactionPage { items, next_cursor })
+    Ok(TransactionPage {
+        items,
+        next_cursor,
+        unchecked: Vec::new(),
+    })
 }
 
 impl Row {

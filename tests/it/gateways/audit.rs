@@ -17,6 +17,8 @@ with_every_gateway!(
 on_both_databases!(
     what_happened_only_at_stripe_is_found,
     what_happened_only_at_toss_is_found,
+    a_pending_refund_and_a_line_of_a_new_type_at_stripe_are_not_clean,
+    two_names_for_one_toss_account_find_each_others_payments,
 );
 
 async fn books_that_agree_are_clean_and_every_page_is_read(peer: Peer, db: Database) {
@@ -85,4 +87,32 @@ async fn what_happened_only_at_toss_is_found(db: Database) {
     let by_hand = &toss.ledger()[1].pg_ref;
     let expected = [&stranger, by_hand].map(|it| format!("MISSING_HERE {it}"));
     assert_eq!((audit.code, audit.findings()), (1, expected.into()));
+}
+
+async fn a_pending_refund_and_a_line_of_a_new_type_at_stripe_are_not_clean(db: Database) {
+    let stripe = Fake::<Stripe>::start();
+    let peer = Peer::Stripe(stripe.clone());
+    let app = peer.setup(db).start().await;
+    let payment = paid(&app, peer.order()).await;
+
+    stripe.books(|stripe| {
+        stripe.refunds_start_pending = true;
+        stripe.refund_in_dashboard(pg_ref(&payment), 500);
+        stripe.reverse_as("new_to_us", pg_ref(&payment));
+    });
+
+    let audit = Audit::of(&app.setup()).await;
+    audit.assert_unfinished("new_to_us");
+    assert!(audit.findings()[0].starts_with("MISSING_HERE re_"));
+}
+
+async fn two_names_for_one_toss_account_find_each_others_payments(db: Database) {
+    let toss = Fake::<Toss>::start();
+    let (widget, billing) = (Peer::TossWidget(toss.clone()), Peer::TossBilling(toss));
+    let setup = billing.configure(widget.setup(db), "billing");
+    let app = setup.set("payments.default_gateway", "main").start().await;
+    paid(&app, widget.order()).await;
+    paid(&app, billing.order().with("gateway", "billing")).await;
+
+    Audit::of(&app.setup()).await.assert_clean();
 }

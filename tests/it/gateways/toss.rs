@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     backdate_sending, cancel, discrepancies,
-    fakes::{Fake, TOSS_SECRET, Toss, toss_error},
+    fakes::{Fake, TOSS_SECRET, Toss, answer, toss_error},
     notify, paid,
     peer::Peer,
     pg_ref, refund,
@@ -14,6 +14,7 @@ use super::{
 use crate::support::*;
 
 on_both_databases!(
+    a_refund_of_a_payment_that_toss_does_not_know_leaves_the_breaker_shut,
     a_confirm_carries_the_orders_own_id_unless_another_is_given,
     a_billing_charge_goes_under_our_id_with_a_name_that_fits,
     errors_are_sorted_by_code_and_not_by_status,
@@ -439,4 +440,23 @@ async fn a_cancel_made_in_the_console_is_a_discrepancy_and_not_our_refund(db: Da
     assert_eq!(discrepancies(&app.db).await, ["MISSING_HERE"]);
     assert_eq!(app.fetch(payment.id()).await["refundedAmount"], 0);
     assert_eq!(toss.moved(), [42_000, -42_000]);
+}
+
+async fn a_refund_of_a_payment_that_toss_does_not_know_leaves_the_breaker_shut(db: Database) {
+    let peer = Peer::toss_widget();
+    let setup = peer.configure(Setup::on(db), "main");
+    let app = setup
+        .set("gateways.main.breaker.open_for", "1h")
+        .start()
+        .await;
+    let payment = paid(&app, peer.order()).await;
+    peer.always(
+        Call::Lookup,
+        Act::Only(answer(toss_error(404, "NOT_FOUND_PAYMENT"))),
+    );
+
+    assert_eq!(refund(&app, &payment, 1_000).await["status"], "UNKNOWN");
+    peer.wait_for(Call::Lookup, 6).await;
+
+    paid(&app, peer.order()).await;
 }

@@ -246,6 +246,12 @@ impl Stripe {
         self.lines.push(json!({"id": new_id("txn"), "type": "payout", "amount": -1, "created": now, "source": null}));
     }
 
+    /// Takes a charge's money back with a line of this type.
+    pub fn reverse_as(&mut self, kind: &str, intent: &str) {
+        let charge = self.charge_of(intent).clone();
+        self.book(kind, &charge, intent, -1);
+    }
+
     fn add(&mut self, prefix: &str, kind: &str, mut object: Value) -> Value {
         object["id"] = json!(new_id(prefix));
         object["object"] = json!(kind);
