@@ -330,7 +330,7 @@ async fn refunds_are_listed_newest_first_and_filtered(db: Database) {
 }
 
 async fn refunds_on_two_instances_meet_at_the_payments_lock(db: Database) {
-    let app = Cluster::start(Setup::on(db.clone())).await;
+    let app = Cluster::start(Setup::on(db.clone()).env("RUST_LOG", "debug")).await;
     let id = paid(&app, order()).await;
     let mut holder = db.session().await;
     let lock = format!("BEGIN; SELECT 1 FROM operations WHERE id = '{id}' FOR UPDATE");
@@ -338,9 +338,12 @@ async fn refunds_on_two_instances_meet_at_the_payments_lock(db: Database) {
 
     let both = join_all((0..2).map(|n| refund(app.at(n), &id, 30_000)));
     let (replies, ()) = tokio::join!(both, async {
-        let waiting =
-            "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-        until("both to wait", async || db.count(waiting).await == 2).await;
+        for instance in &app.0 {
+            instance
+                .process
+                .log_line(&["trying the database again"])
+                .await;
+        }
         assert_eq!(app.gateway.count(Call::Refund), 0);
         holder.execute("COMMIT").await;
     });
