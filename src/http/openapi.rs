@@ -33,6 +33,7 @@ pub struct Keyed {
         rename = "Idempotency-Key",
         min_length = 1,
         max_length = 255,
+        pattern = "^[ -~]+$",
         example = "7c1e-a"
     )]
     key: String,
@@ -54,6 +55,7 @@ pub struct Filters {
     order_id: Option<String>,
     idempotency_key: Option<String>,
     pg_ref: Option<String>,
+    /// `PAID` is only for payments, and `SUCCEEDED` only for refunds.
     status: Option<Status>,
     /// The earliest `createdAt` to include.
     #[param(format = DateTime)]

@@ -34,7 +34,7 @@ pub struct NewPayment {
     #[schema(value_type = i64, minimum = 1, maximum = 9007199254740991_i64)]
     amount: Field,
     /// An ISO 4217 code, in either case. By default `payments.default_currency`.
-    #[schema(value_type = Option<String>)]
+    #[schema(value_type = Option<String>, pattern = "^[A-Za-z]{3}$")]
     currency: Field,
     /// A configured name. By default `payments.default_gateway`.
     #[schema(value_type = Option<String>, min_length = 1, max_length = 100)]
