@@ -80,7 +80,7 @@ CREATE INDEX operations_by_payment ON operations (payment_id, id) WHERE payment_
 CREATE INDEX operations_due ON operations (lane, due_at) WHERE due_at IS NOT NULL;
 -- For the audit: money that moved over an hour away from the time in its row's id.
 CREATE INDEX operations_moved_late ON operations (moved_at, id)
-    WHERE abs(moved_at - created_at) > 3600000;
+    WHERE moved_at - created_at NOT BETWEEN -3600000 AND 3600000;
 
 CREATE TABLE history (
     operation_id TEXT COLLATE "C" NOT NULL,

@@ -13,7 +13,7 @@ use crate::domain::{Discrepancy, Kind, Operation, Time, first_id_at};
 /// rows. The few others have an index of their own, which costs an ordinary payment nothing.
 const PROMPT: Duration = Duration::from_secs(60 * 60);
 /// Word for word the condition of that index.
-const IS_LATE: &str = "abs(moved_at - created_at) > 3600000";
+const IS_LATE: &str = "moved_at - created_at NOT BETWEEN -3600000 AND 3600000";
 const ROWS_IN_A_READ: usize = 1000;
 
 /// A payment or refund whose money moved.

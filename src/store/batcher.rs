@@ -2,9 +2,12 @@
 //! was in progress goes into the next: nothing waits for company, and nobody goes on before their
 //! own write is durable.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, io, sync::Arc, thread, time::Duration};
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    runtime,
+    sync::{mpsc, oneshot},
+};
 
 use super::{Result, StoreError, pool::Pool, statements};
 use crate::domain::Write;
@@ -21,10 +24,16 @@ struct Job {
 }
 
 impl Batcher {
-    pub fn start(pool: Pool, timeout: Duration) -> Batcher {
+    /// It gets a thread of its own. As a task, it would queue behind the very requests that it has
+    /// just answered, and the database would stand idle until they were all back.
+    pub fn start(pool: Pool, timeout: Duration) -> io::Result<Batcher> {
         let (sender, queue) = mpsc::channel(QUEUE);
-        tokio::spawn(run(queue, pool, timeout));
-        Batcher(sender)
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let thread = thread::Builder::new().name("batcher".to_owned());
+        thread.spawn(move || runtime.block_on(run(queue, pool, timeout)))?;
+        Ok(Batcher(sender))
     }
 
     /// Whether the row was written, or `None` if the caller must try again alone. That is how one

@@ -93,10 +93,13 @@ pub const CHANGING: &[Column<Operation>] = &[
     Text("cancel_reason", |o| name(o.charge.cancel_reason)),
     Int("compensating", |o| Some(o.charge.compensating.into())),
     Int("amounts_differ", |o| Some(o.charge.amounts_differ.into())),
-    Text("released", |o| {
-        text(if o.holds_order() { "" } else { &o.id })
-    }),
 ];
+
+/// Left out of an update while the row holds its order. SQLite rewrites the index entry of a column
+/// that is assigned its own value, which for this one is a page somewhere in a large index.
+pub const RELEASED: &[Column<Operation>] = &[Text("released", |o| {
+    text(if o.holds_order() { "" } else { &o.id })
+})];
 
 pub const HISTORY: &[Column<Entry>] = &[
     Text("operation_id", |e| text(&e.operation_id)),

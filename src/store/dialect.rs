@@ -12,6 +12,12 @@ impl Dialect {
         self.pick("BEGIN", "BEGIN IMMEDIATE")
     }
 
+    /// Follows `INSERT` or `UPDATE` in a transaction that is rolled back on any error. SQLite then
+    /// keeps no copy of each page for undoing the one statement.
+    pub fn or_fail(self) -> &'static str {
+        self.pick("", "OR FAIL")
+    }
+
     pub fn for_update(self) -> &'static str {
         self.pick("FOR UPDATE", "")
     }

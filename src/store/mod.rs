@@ -66,20 +66,20 @@ impl Store {
         let lock = pool::migrate(settings).await?;
         Ok(Store {
             _only_server: lock,
-            ..Store::attach(settings)
+            ..Store::attach(settings)?
         })
     }
 
     /// Uses a database as it is, beside any server that is running on it.
-    pub fn attach(settings: &DatabaseSettings) -> Store {
+    pub fn attach(settings: &DatabaseSettings) -> anyhow::Result<Store> {
         let pool = Pool::new(settings);
-        Store {
-            batcher: Batcher::start(pool.clone(), settings.timeout),
+        Ok(Store {
+            batcher: Batcher::start(pool.clone(), settings.timeout)?,
             pool,
             turns: Turns::default(),
             timeout: settings.timeout,
             _only_server: None,
-        }
+        })
     }
 
     pub async fn close(&self) {

@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     Result,
-    columns::{CHANGING, Column, EVENTS, FIXED, HISTORY},
+    columns::{CHANGING, Column, EVENTS, FIXED, HISTORY, RELEASED},
     connection::{Connection, Query, Value},
     dialect::Dialect,
 };
@@ -18,44 +18,84 @@ use crate::domain::{Operation, Write};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Step {
-    Insert,
-    Update,
+    Row(Manner),
     History,
     Events,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Manner {
+    /// An update of a row that does not hold its order.
+    Release,
+    Update,
+    Insert,
+}
+
+/// Steps, each with its number of rows where the text depends on that.
+type Shape = Vec<(Step, usize)>;
+type Columns<T> = &'static [&'static [Column<T>]];
+
+impl Manner {
+    const ALL: [Manner; 3] = [Manner::Release, Manner::Update, Manner::Insert];
+
+    fn of(write: &Write) -> Manner {
+        match (write.is_new(), write.row.holds_order()) {
+            (true, _) => Manner::Insert,
+            (false, true) => Manner::Update,
+            (false, false) => Manner::Release,
+        }
+    }
+
+    fn columns(self) -> Columns<Operation> {
+        match self {
+            Manner::Release => &[CHANGING, RELEASED],
+            Manner::Update => &[CHANGING],
+            Manner::Insert => &[CHANGING, RELEASED, FIXED],
+        }
+    }
+
+    fn rows<'a>(self, writes: &[&'a Write]) -> Vec<&'a Operation> {
+        let chosen = writes.iter().filter(|write| Manner::of(write) == self);
+        chosen.map(|write| &write.row).collect()
+    }
+}
+
 impl Step {
+    /// Each column's name, and its type on PostgreSQL.
     fn columns(self) -> Vec<(&'static str, &'static str)> {
-        fn described<T>(column: &Column<T>) -> (&'static str, &'static str) {
-            match column {
-                Column::Text(name, _) => (name, "text"),
-                Column::Int(name, _) => (name, "bigint"),
-            }
+        fn described<T>(columns: Columns<T>) -> Vec<(&'static str, &'static str)> {
+            let describe = |column: &Column<T>| match column {
+                Column::Text(name, _) => (*name, "text"),
+                Column::Int(name, _) => (*name, "bigint"),
+            };
+            columns.iter().copied().flatten().map(describe).collect()
         }
         match self {
-            Step::Insert => CHANGING.iter().chain(FIXED).map(described).collect(),
-            Step::Update => CHANGING.iter().map(described).collect(),
-            Step::History => HISTORY.iter().map(described).collect(),
-            Step::Events => EVENTS.iter().map(described).collect(),
+            Step::Row(manner) => described(manner.columns()),
+            Step::History => described(&[HISTORY]),
+            Step::Events => described(&[EVENTS]),
         }
     }
 
     /// The statement, over a table `given` whose column number `n` is called `columnN`.
     fn sql(self, dialect: Dialect, given: &str, only: &str) -> String {
         let names: Vec<_> = self.columns().into_iter().map(|(name, _)| name).collect();
+        let or_fail = dialect.or_fail();
         let insert = |table| {
             let names = names.join(", ");
-            format!("INSERT INTO {table} ({names}) SELECT * FROM {given} WHERE {only}")
+            format!("INSERT {or_fail} INTO {table} ({names}) SELECT * FROM {given} WHERE {only}")
         };
         match self {
-            Step::Insert => insert("operations") + " ON CONFLICT DO NOTHING RETURNING id",
             Step::History => insert("history"),
             Step::Events => insert("events"),
-            Step::Update => {
+            Step::Row(Manner::Insert) => {
+                insert("operations") + " ON CONFLICT DO NOTHING RETURNING id"
+            }
+            Step::Row(Manner::Update | Manner::Release) => {
                 let assign = |(n, name)| format!("{name} = column{n}");
                 let assignments: Vec<_> = (1..).zip(&names).skip(1).map(assign).collect();
                 format!(
-                    "UPDATE operations SET {} FROM {given}
+                    "UPDATE {or_fail} operations SET {} FROM {given}
                      WHERE id {} AND column2 - revision = 1 RETURNING id",
                     assignments.join(", "),
                     dialect.probes_for("column1"),
@@ -84,59 +124,78 @@ pub async fn commit(connection: &mut Connection, writes: &[&Write]) -> Result<Ha
     connection.finish(written).await
 }
 
-fn rows<'a>(writes: &[&'a Write], new: bool) -> Vec<&'a Operation> {
-    let chosen = writes.iter().filter(|write| write.is_new() == new);
-    chosen.map(|write| &write.row).collect()
+fn cells<T>(columns: Columns<T>, item: &T) -> impl Iterator<Item = Value<'_>> {
+    columns
+        .iter()
+        .copied()
+        .flatten()
+        .map(|column| match column {
+            Column::Text(_, get) => Value::Text(get(item)),
+            Column::Int(_, get) => Value::Int(get(item)),
+        })
 }
 
-/// PostgreSQL: each column travels as an array, so one round trip carries the whole batch.
+/// PostgreSQL: one round trip carries the whole batch.
 async fn write_in_one_statement(
     connection: &mut Connection,
     writes: &[&Write],
 ) -> Result<HashSet<String>> {
-    let (mut steps, mut values) = (Vec::new(), Vec::new());
-    let mut add = |step, count: usize, arrays| {
-        if count > 0 {
-            steps.push((step, 0));
-            values.extend::<Vec<_>>(arrays);
-        }
-    };
-    let (new, changed) = (rows(writes, true), rows(writes, false));
+    let mut statement = Statement::default();
+    for manner in Manner::ALL {
+        statement.add(Step::Row(manner), manner.columns(), &manner.rows(writes));
+    }
     let history: Vec<_> = writes.iter().flat_map(|write| &write.history).collect();
     let events: Vec<_> = writes.iter().flat_map(|write| &write.events).collect();
-    add(Step::Insert, new.len(), arrays(&[CHANGING, FIXED], &new));
-    add(Step::Update, changed.len(), arrays(&[CHANGING], &changed));
-    add(Step::History, history.len(), arrays(&[HISTORY], &history));
-    add(Step::Events, events.len(), arrays(&[EVENTS], &events));
-    let sql = cached(steps, postgres_sql);
+    statement.add(Step::History, &[HISTORY], &history);
+    statement.add(Step::Events, &[EVENTS], &events);
+    let (sql, values) = (cached(statement.shape, postgres_sql), statement.values);
     let written = connection.run(&Query { sql, values }).await?;
     written.iter().map(|row| row.get("id")).collect()
 }
 
-fn arrays<'a, T>(columns: &[&[Column<T>]], items: &[&'a T]) -> Vec<Value<'a>> {
-    let array = |column: &Column<T>| match column {
-        Column::Text(_, get) => Value::Texts(items.iter().map(|item| get(item)).collect()),
-        Column::Int(_, get) => Value::Ints(items.iter().map(|item| get(item)).collect()),
-    };
-    columns.iter().copied().flatten().map(array).collect()
+#[derive(Default)]
+struct Statement<'a> {
+    shape: Shape,
+    values: Vec<Value<'a>>,
 }
 
-fn postgres_sql(steps: &[(Step, usize)]) -> String {
-    let (mut parts, mut written, mut parameter) = (Vec::new(), Vec::new(), 0);
-    for (number, (step, _)) in steps.iter().enumerate() {
-        let (mut arrays, mut names) = (Vec::new(), Vec::new());
-        for (_, sql_type) in step.columns() {
-            parameter += 1;
-            arrays.push(format!("${parameter}::{sql_type}[]"));
-            names.push(format!("column{}", arrays.len()));
+impl<'a> Statement<'a> {
+    /// Each column travels as an array. Unpacking those is most of the cost of a lone row, so that
+    /// goes as it is.
+    fn add<T>(&mut self, step: Step, columns: Columns<T>, items: &[&'a T]) {
+        let array = |column: &Column<T>| match column {
+            Column::Text(_, get) => Value::Texts(items.iter().map(|item| get(item)).collect()),
+            Column::Int(_, get) => Value::Ints(items.iter().map(|item| get(item)).collect()),
+        };
+        match items {
+            [] => return,
+            [lone] => self.values.extend(cells(columns, lone)),
+            _ => (self.values).extend(columns.iter().copied().flatten().map(array)),
         }
+        self.shape.push((step, items.len().min(2)));
+    }
+}
+
+fn postgres_sql(shape: &[(Step, usize)]) -> String {
+    let (mut parts, mut written, mut parameters) = (Vec::new(), Vec::new(), 1..);
+    for (number, &(step, size)) in shape.iter().enumerate() {
+        let (source, suffix) = if size == 1 {
+            ("VALUES ", "")
+        } else {
+            ("SELECT * FROM unnest", "[]")
+        };
+        let typed = |((_, sql_type), parameter)| format!("${parameter}::{sql_type}{suffix}");
+        let values: Vec<_> = (step.columns().into_iter().zip(&mut parameters))
+            .map(typed)
+            .collect();
+        let names: Vec<_> = (1..=values.len()).map(|n| format!("column{n}")).collect();
         let given = format!(
-            "unnest({}) AS given ({})",
-            arrays.join(", "),
+            "({source}({})) AS given ({})",
+            values.join(", "),
             names.join(", ")
         );
         let only = match step {
-            Step::Insert | Step::Update => {
+            Step::Row(_) => {
                 written.push(format!("SELECT id FROM step{number}"));
                 "true".to_owned()
             }
@@ -154,11 +213,11 @@ async fn write_step_by_step(
     writes: &[&Write],
 ) -> Result<HashSet<String>> {
     let mut written = HashSet::new();
-    let updates = listed(Step::Update, &[CHANGING], &rows(writes, false));
-    let inserts = listed(Step::Insert, &[CHANGING, FIXED], &rows(writes, true));
-    for query in updates.iter().chain(&inserts) {
-        for row in connection.run(query).await? {
-            written.insert(row.get("id")?);
+    for manner in Manner::ALL {
+        for query in listed(Step::Row(manner), manner.columns(), &manner.rows(writes)) {
+            for row in connection.run(&query).await? {
+                written.insert(row.get("id")?);
+            }
         }
     }
     let kept = || {
@@ -176,28 +235,20 @@ async fn write_step_by_step(
     Ok(written)
 }
 
-fn listed<'a, T>(step: Step, columns: &[&[Column<T>]], items: &[&'a T]) -> Vec<Query<'a>> {
+fn listed<'a, T>(step: Step, columns: Columns<T>, items: &[&'a T]) -> Vec<Query<'a>> {
     let statement = |items: &[&'a T]| {
-        let cells = |item: &&'a T| {
-            let item = *item;
-            columns
-                .iter()
-                .copied()
-                .flatten()
-                .map(move |column| match column {
-                    Column::Text(_, get) => Value::Text(get(item)),
-                    Column::Int(_, get) => Value::Int(get(item)),
-                })
-        };
         // Few sizes keep the prepared statements few. The rows left unbound are NULL, and skipped.
         let size = match items.len() {
             few @ ..=8 => few.next_power_of_two(),
             many => many.next_multiple_of(8),
         };
-        Query {
-            sql: cached(vec![(step, size)], sqlite_sql),
-            values: items.iter().flat_map(cells).collect(),
-        }
+        let width: usize = columns.iter().map(|part| part.len()).sum();
+        let mut values = Vec::with_capacity(width * items.len());
+        items
+            .iter()
+            .for_each(|item| cells(columns, item).for_each(|cell| values.push(cell)));
+        let sql = cached(vec![(step, size)], sqlite_sql);
+        Query { sql, values }
     };
     items.chunks(48).map(statement).collect()
 }
@@ -208,9 +259,6 @@ fn sqlite_sql(shape: &[(Step, usize)]) -> String {
     let given = format!("(VALUES {})", vec![row; size].join(","));
     step.sql(Dialect::Sqlite, &given, "column1 IS NOT NULL")
 }
-
-/// Steps, each with its number of rows where the text depends on that.
-type Shape = Vec<(Step, usize)>;
 
 fn cached(shape: Shape, build: fn(&[(Step, usize)]) -> String) -> Arc<str> {
     static TEXTS: LazyLock<Mutex<HashMap<Shape, Arc<str>>>> = LazyLock::new(Mutex::default);
