@@ -31,9 +31,32 @@ pub fn query<'a, const N: usize>(sql: impl Into<Arc<str>>, values: [Value<'a>; N
     }
 }
 
+type Bound<D> = sqlx::query::Query<'static, D, <D as sqlx::Database>::Arguments>;
+
+impl Query<'_> {
+    fn on_postgres(&self) -> Bound<Postgres> {
+        let statement = sqlx::query(AssertSqlSafe(self.sql.clone()));
+        (self.values.iter()).fold(statement, |statement, value| match value {
+            Value::Int(int) => statement.bind(int),
+            Value::Text(text) => statement.bind(text),
+            Value::Ints(ints) => statement.bind(ints),
+            Value::Texts(texts) => statement.bind(texts),
+        })
+    }
+
+    fn on_sqlite(&self) -> Bound<Sqlite> {
+        let statement = sqlx::query(AssertSqlSafe(self.sql.clone()));
+        (self.values.iter()).fold(statement, |statement, value| match value {
+            Value::Int(int) => statement.bind(int),
+            Value::Text(text) => statement.bind(text.as_deref()),
+            Value::Ints(ints) => statement.bind(serde_json::json!(ints).to_string()),
+            Value::Texts(texts) => statement.bind(serde_json::json!(texts).to_string()),
+        })
+    }
+}
+
 pub struct Connection {
     link: Link,
-
     in_statement: bool,
     in_transaction: bool,
 }
@@ -66,45 +89,50 @@ impl Connection {
 
     /// Runs the statement to its end, so outside a transaction a failed commit is an error here.
     pub async fn run(&mut self, query: &Query<'_>) -> Result<Vec<Row>> {
-        tracing::trace!(sql = &*query.sql, "statement");
-        self.in_statement = true;
-        let sql = AssertSqlSafe(query.sql.clone());
+        self.start(query);
         let rows = match &mut self.link {
             Link::Postgres(link) => {
-                let mut statement = sqlx::query(sql);
-                for value in &query.values {
-                    statement = match value {
-                        Value::Int(int) => statement.bind(int),
-                        Value::Text(text) => statement.bind(text),
-                        Value::Ints(ints) => statement.bind(ints),
-                        Value::Texts(texts) => statement.bind(texts),
-                    };
-                }
-                let rows = statement.fetch_all(&mut **link).await;
+                let rows = query.on_postgres().fetch_all(&mut **link).await;
                 rows.map(|rows| rows.into_iter().map(Row::Postgres).collect())
             }
             Link::Sqlite(link) => {
-                let mut statement = sqlx::query(sql);
-                for value in &query.values {
-                    statement = match value {
-                        Value::Int(int) => statement.bind(int),
-                        Value::Text(text) => statement.bind(text.as_deref()),
-                        Value::Ints(ints) => statement.bind(serde_json::json!(ints).to_string()),
-                        Value::Texts(texts) => statement.bind(serde_json::json!(texts).to_string()),
-                    };
-                }
-                let rows = statement.fetch_all(&mut **link).await;
+                let rows = query.on_sqlite().fetch_all(&mut **link).await;
                 rows.map(|rows| rows.into_iter().map(Row::Sqlite).collect())
             }
         };
-        self.in_statement = !matches!(rows, Ok(_) | Err(sqlx::Error::Database(_)));
-        Ok(rows?)
+        self.end(rows)
+    }
+
+    /// Runs the statement, and says how many rows it wrote.
+    pub async fn count(&mut self, query: &Query<'_>) -> Result<usize> {
+        self.start(query);
+        let count = match &mut self.link {
+            Link::Postgres(link) => {
+                let done = query.on_postgres().execute(&mut **link).await;
+                done.map(|done| done.rows_affected())
+            }
+            Link::Sqlite(link) => {
+                let done = query.on_sqlite().execute(&mut **link).await;
+                done.map(|done| done.rows_affected())
+            }
+        };
+        Ok(self.end(count)? as usize)
+    }
+
+    fn start(&mut self, query: &Query<'_>) {
+        tracing::trace!(sql = &*query.sql, "statement");
+        self.in_statement = true;
+    }
+
+    fn end<T>(&mut self, result: sqlx::Result<T>) -> Result<T> {
+        self.in_statement = !matches!(result, Ok(_) | Err(sqlx::Error::Database(_)));
+        Ok(result?)
     }
 
     pub async fn begin(&mut self) -> Result<()> {
-        self.in_transaction = true;
+        let was_left_open = std::mem::replace(&mut self.in_transaction, true);
         let begun = self.run(&query(self.dialect().begin(), [])).await;
-        self.in_transaction = begun.is_ok();
+        self.in_transaction = begun.is_ok() || was_left_open;
         begun.map(drop)
     }
 

@@ -9,12 +9,15 @@ use std::{
 };
 
 use super::{
-    Result,
+    Result, StoreError,
     columns::{CHANGING, Column, EVENTS, FIXED, HISTORY, RELEASED},
     connection::{Connection, Query, Value},
     dialect::Dialect,
 };
 use crate::domain::{Operation, Write};
+
+/// On SQLite, which takes a parameter for each cell.
+const ROWS_IN_A_STATEMENT: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Step {
@@ -88,15 +91,13 @@ impl Step {
         match self {
             Step::History => insert("history"),
             Step::Events => insert("events"),
-            Step::Row(Manner::Insert) => {
-                insert("operations") + " ON CONFLICT DO NOTHING RETURNING id"
-            }
+            Step::Row(Manner::Insert) => insert("operations") + " ON CONFLICT DO NOTHING",
             Step::Row(Manner::Update | Manner::Release) => {
                 let assign = |(n, name)| format!("{name} = column{n}");
                 let assignments: Vec<_> = (1..).zip(&names).skip(1).map(assign).collect();
                 format!(
                     "UPDATE {or_fail} operations SET {} FROM {given}
-                     WHERE id {} AND column2 - revision = 1 RETURNING id",
+                     WHERE id {} AND column2 - revision = 1",
                     assignments.join(", "),
                     dialect.probes_for("column1"),
                 )
@@ -110,7 +111,7 @@ impl Step {
 pub async fn write(connection: &mut Connection, writes: &[&Write]) -> Result<HashSet<String>> {
     match connection.dialect() {
         Dialect::Postgres => write_in_one_statement(connection, writes).await,
-        Dialect::Sqlite => write_step_by_step(connection, writes).await,
+        Dialect::Sqlite => write_step_by_step(connection, writes, 1).await,
     }
 }
 
@@ -119,9 +120,15 @@ pub async fn commit(connection: &mut Connection, writes: &[&Write]) -> Result<Ha
     if connection.dialect() == Dialect::Postgres {
         return write(connection, writes).await;
     }
-    connection.begin().await?;
-    let written = write(connection, writes).await;
-    connection.finish(written).await
+    let mut attempt = async |at_once| {
+        connection.begin().await?;
+        let written = write_step_by_step(connection, writes, at_once).await;
+        connection.finish(written).await
+    };
+    match attempt(ROWS_IN_A_STATEMENT).await {
+        Err(StoreError::Conflict) => attempt(1).await,
+        written => written,
+    }
 }
 
 fn cells<T>(columns: Columns<T>, item: &T) -> impl Iterator<Item = Value<'_>> {
@@ -177,80 +184,80 @@ impl<'a> Statement<'a> {
 }
 
 fn postgres_sql(shape: &[(Step, usize)]) -> String {
-    let (mut parts, mut written, mut parameters) = (Vec::new(), Vec::new(), 1..);
+    let (mut parts, mut written, mut parameter) = (Vec::new(), Vec::new(), 0);
     for (number, &(step, size)) in shape.iter().enumerate() {
-        let (source, suffix) = if size == 1 {
-            ("VALUES ", "")
-        } else {
-            ("SELECT * FROM unnest", "[]")
-        };
-        let typed = |((_, sql_type), parameter)| format!("${parameter}::{sql_type}{suffix}");
-        let values: Vec<_> = (step.columns().into_iter().zip(&mut parameters))
-            .map(typed)
-            .collect();
-        let names: Vec<_> = (1..=values.len()).map(|n| format!("column{n}")).collect();
-        let given = format!(
-            "({source}({})) AS given ({})",
-            values.join(", "),
-            names.join(", ")
-        );
-        let only = match step {
+        let mut cells = Vec::new();
+        for (column, (_, sql_type)) in (1..).zip(step.columns()) {
+            parameter += 1;
+            // In FROM, `unnest` would first copy each array into a table of its own.
+            cells.push(match size {
+                1 => format!("${parameter}::{sql_type} AS column{column}"),
+                _ => format!("unnest(${parameter}::{sql_type}[]) AS column{column}"),
+            });
+        }
+        let given = format!("(SELECT {}) AS given", cells.join(", "));
+        let sql = match step {
             Step::Row(_) => {
                 written.push(format!("SELECT id FROM step{number}"));
-                "true".to_owned()
+                step.sql(Dialect::Postgres, &given, "true") + " RETURNING id"
             }
-            Step::History | Step::Events => format!("column1 IN ({})", written.join(" UNION ALL ")),
+            Step::History | Step::Events => {
+                let only = format!("column1 IN ({})", written.join(" UNION ALL "));
+                step.sql(Dialect::Postgres, &given, &only)
+            }
         };
-        let sql = step.sql(Dialect::Postgres, &given, &only);
         parts.push(format!("step{number} AS ({sql})"));
     }
     format!("WITH {} {}", parts.join(", "), written.join(" UNION ALL "))
 }
 
-/// SQLite: a statement for each step, with the rows as `VALUES`.
+/// SQLite: a statement for each step, with up to `at_once` rows as `VALUES`. Counting the rows that
+/// it wrote is far cheaper than naming them, and `Conflict` says that the count left it open which.
 async fn write_step_by_step(
     connection: &mut Connection,
     writes: &[&Write],
+    at_once: usize,
 ) -> Result<HashSet<String>> {
     let mut written = HashSet::new();
     for manner in Manner::ALL {
-        for query in listed(Step::Row(manner), manner.columns(), &manner.rows(writes)) {
-            for row in connection.run(&query).await? {
-                written.insert(row.get("id")?);
+        for rows in manner.rows(writes).chunks(at_once) {
+            let query = listed(Step::Row(manner), manner.columns(), rows);
+            match connection.count(&query).await? {
+                0 => {}
+                all if all == rows.len() => written.extend(rows.iter().map(|row| row.id.clone())),
+                _ => return Err(StoreError::Conflict),
             }
         }
     }
-    let kept = || {
-        writes
-            .iter()
-            .filter(|write| written.contains(&write.row.id))
-    };
+    let kept = || (writes.iter()).filter(|write| written.contains(&write.row.id));
     let history: Vec<_> = kept().flat_map(|write| &write.history).collect();
     let events: Vec<_> = kept().flat_map(|write| &write.events).collect();
-    let history = listed(Step::History, &[HISTORY], &history);
-    let events = listed(Step::Events, &[EVENTS], &events);
-    for query in history.iter().chain(&events) {
-        connection.run(query).await?;
+    for entries in history.chunks(ROWS_IN_A_STATEMENT) {
+        connection
+            .run(&listed(Step::History, &[HISTORY], entries))
+            .await?;
+    }
+    for events in events.chunks(ROWS_IN_A_STATEMENT) {
+        connection
+            .run(&listed(Step::Events, &[EVENTS], events))
+            .await?;
     }
     Ok(written)
 }
 
-fn listed<'a, T>(step: Step, columns: Columns<T>, items: &[&'a T]) -> Vec<Query<'a>> {
-    let statement = |items: &[&'a T]| {
-        // Few sizes keep the prepared statements few. The rows left unbound are NULL, and skipped.
-        let size = match items.len() {
-            few @ ..=8 => few.next_power_of_two(),
-            many => many.next_multiple_of(8),
-        };
-        let width: usize = columns.iter().map(|part| part.len()).sum();
-        let mut values = Vec::with_capacity(width * items.len());
-        items
-            .iter()
-            .for_each(|item| cells(columns, item).for_each(|cell| values.push(cell)));
-        let sql = cached(vec![(step, size)], sqlite_sql);
-        Query { sql, values }
+fn listed<'a, T>(step: Step, columns: Columns<T>, items: &[&'a T]) -> Query<'a> {
+    // Few sizes keep the prepared statements few. The rows left unbound are NULL, and skipped.
+    let size = match items.len() {
+        few @ ..=8 => few.next_power_of_two(),
+        many => many.next_multiple_of(8),
     };
-    items.chunks(48).map(statement).collect()
+    let width: usize = columns.iter().map(|part| part.len()).sum();
+    let mut values = Vec::with_capacity(width * items.len());
+    for item in items {
+        cells(columns, item).for_each(|cell| values.push(cell));
+    }
+    let sql = cached(vec![(step, size)], sqlite_sql);
+    Query { sql, values }
 }
 
 fn sqlite_sql(shape: &[(Step, usize)]) -> String {
