@@ -1,5 +1,18 @@
 -- Times are milliseconds since the Unix epoch. Amounts are ISO 4217 minor units.
 
+-- A function, because a CHECK's own expression is parsed and planned again by every statement.
+CREATE FUNCTION operation_is_sound(
+    amount BIGINT, reserved BIGINT, refunded BIGINT, status TEXT, reason TEXT, pg_ref TEXT, due_at BIGINT
+) RETURNS BOOLEAN LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    -- Refunds stay within the amount, moved money has a reference, and open rows are scheduled.
+    RETURN 0 < amount AND 0 <= refunded AND refunded <= reserved AND reserved <= amount
+        AND (status NOT IN ('PAID', 'SUCCEEDED') OR pg_ref IS NOT NULL)
+        AND (due_at IS NOT NULL OR status NOT IN ('PENDING', 'UNKNOWN')
+             OR coalesce(reason, '') = 'QUEUED');
+END
+$$;
+
 -- Charges and refunds. Ids sort by creation time, so the primary key also serves time ranges.
 CREATE TABLE operations (
     id                 TEXT COLLATE "C" NOT NULL PRIMARY KEY,
@@ -61,20 +74,16 @@ CREATE TABLE operations (
     charge_ref         TEXT,
     took_all           BIGINT NOT NULL,
 
-    CONSTRAINT refunds_stay_within_the_amount
-        CHECK (0 < amount AND 0 <= refunded AND refunded <= reserved AND reserved <= amount),
-    CONSTRAINT moved_money_has_a_reference
-        CHECK (status NOT IN ('PAID', 'SUCCEEDED') OR pg_ref IS NOT NULL),
-    CONSTRAINT open_rows_are_scheduled
-        CHECK (due_at IS NOT NULL OR status NOT IN ('PENDING', 'UNKNOWN')
-               OR coalesce(reason, '') = 'QUEUED')
+    CONSTRAINT operations_are_sound
+        CHECK (operation_is_sound(amount, reserved, refunded, status, reason, pg_ref, due_at))
 );
 
 CREATE UNIQUE INDEX operations_by_key ON operations (idempotency_key, kind);
 CREATE UNIQUE INDEX operations_by_order ON operations (order_key, released);
 CREATE UNIQUE INDEX operations_by_method ON operations (method_claim)
     WHERE method_claim IS NOT NULL AND status <> 'FAILED';
-CREATE INDEX operations_by_status ON operations (status, id);
+-- Most rows are PAID, so the primary key finds those soon enough.
+CREATE INDEX operations_by_status ON operations (status, id) WHERE status <> 'PAID';
 CREATE INDEX operations_by_reference ON operations (pg_ref) WHERE pg_ref IS NOT NULL;
 CREATE INDEX operations_by_payment ON operations (payment_id, id) WHERE payment_id IS NOT NULL;
 CREATE INDEX operations_due ON operations (lane, due_at) WHERE due_at IS NOT NULL;

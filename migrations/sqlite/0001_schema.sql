@@ -74,7 +74,8 @@ CREATE UNIQUE INDEX operations_by_key ON operations (idempotency_key, kind);
 CREATE UNIQUE INDEX operations_by_order ON operations (order_key, released);
 CREATE UNIQUE INDEX operations_by_method ON operations (method_claim)
     WHERE method_claim IS NOT NULL AND status <> 'FAILED';
-CREATE INDEX operations_by_status ON operations (status, id);
+-- Most rows are PAID, so the primary key finds those soon enough.
+CREATE INDEX operations_by_status ON operations (status, id) WHERE status <> 'PAID';
 CREATE INDEX operations_by_reference ON operations (pg_ref) WHERE pg_ref IS NOT NULL;
 CREATE INDEX operations_by_payment ON operations (payment_id, id) WHERE payment_id IS NOT NULL;
 CREATE INDEX operations_due ON operations (lane, due_at) WHERE due_at IS NOT NULL;

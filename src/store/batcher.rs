@@ -9,11 +9,13 @@ use tokio::{
     sync::{mpsc, oneshot},
 };
 
-use super::{Result, StoreError, pool::Pool, statements};
+use super::{Result, StoreError, connection::Connection, pool::Pool, statements};
 use crate::domain::Write;
 
 const QUEUE: usize = 2048;
 const BATCH: usize = 256;
+/// Giving a connection back costs a round trip, so one is kept while commits follow closely.
+const KEEP_FOR: Duration = Duration::from_millis(10);
 
 pub struct Batcher(mpsc::Sender<Job>);
 
@@ -53,9 +55,17 @@ impl Batcher {
 }
 
 async fn run(mut queue: mpsc::Receiver<Job>, pool: Pool, timeout: Duration) {
-    let mut jobs = Vec::with_capacity(BATCH);
-    while queue.recv_many(&mut jobs, BATCH).await > 0 {
-        match tokio::time::timeout(timeout, commit(&mut jobs, &mut queue, &pool)).await {
+    let (mut jobs, mut kept) = (Vec::with_capacity(BATCH), None);
+    loop {
+        tokio::select! {
+            biased;
+            taken = queue.recv_many(&mut jobs, BATCH) => if taken == 0 { return },
+            () = tokio::time::sleep(KEEP_FOR), if kept.is_some() => {
+                kept = None;
+                continue;
+            }
+        }
+        match tokio::time::timeout(timeout, commit(&mut jobs, &mut queue, &pool, &mut kept)).await {
             Ok(Ok(written)) => {
                 for job in jobs.drain(..) {
                     let _ = job.done.send(written.contains(&job.write.row.id));
@@ -72,8 +82,12 @@ async fn commit(
     jobs: &mut Vec<Job>,
     queue: &mut mpsc::Receiver<Job>,
     pool: &Pool,
+    kept: &mut Option<Connection>,
 ) -> Result<HashSet<String>> {
-    let mut connection = pool.writer().await?;
+    let mut connection = match kept.take() {
+        Some(connection) => connection,
+        None => pool.writer().await?,
+    };
     let latecomers = std::iter::from_fn(|| queue.try_recv().ok());
     jobs.extend(latecomers.take(BATCH - jobs.len()));
     // A caller who has given up has answered 503, and should not find its row written later.
@@ -85,7 +99,9 @@ async fn commit(
         return Ok(HashSet::new());
     }
     let writes: Vec<_> = jobs.iter().map(|job| &*job.write).collect();
-    statements::commit(&mut connection, &writes).await
+    let written = statements::commit(&mut connection, &writes).await?;
+    *kept = pool.can_spare_a_writer().then_some(connection);
+    Ok(written)
 }
 
 fn order(job: &Job) -> (&str, &str) {

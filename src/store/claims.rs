@@ -5,6 +5,7 @@ use super::{
     Result, Store,
     columns::{OPERATION, read_operation},
     connection::{Query, Value},
+    reads::UNPAID,
 };
 use crate::domain::{Operation, Time};
 
@@ -31,8 +32,8 @@ impl Store {
         claim: Claim,
     ) -> Result<Vec<Operation>> {
         let stray = format!(
-            "status IN ('PENDING', 'UNKNOWN') AND due_at + 0 <= $1 AND created_at < $4
-             AND NOT (lane {})",
+            "status IN ('PENDING', 'UNKNOWN') AND {UNPAID} AND due_at + 0 <= $1
+             AND created_at < $4 AND NOT (lane {})",
             self.pool.dialect().in_list("$5")
         );
         self.claim_where(&stray, claim, vec![made_before.into(), lanes.into()])

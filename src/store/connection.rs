@@ -1,11 +1,17 @@
 //! One way to run a statement and read its rows, on either database.
 
-use std::{borrow::Cow, str::FromStr, sync::Arc};
+use std::{borrow::Cow, future::ready, str::FromStr, sync::Arc};
 
+use futures_util::TryStreamExt;
 use sqlx::{
-    AssertSqlSafe, Postgres, Row as _, Sqlite, pool::PoolConnection, postgres::PgRow,
-    sqlite::SqliteRow,
+    Arguments, AssertSqlSafe, Executor, IntoArguments, Postgres, Row as _, Sqlite,
+    SqliteConnection,
+    error::BoxDynError,
+    pool::PoolConnection,
+    postgres::{PgArguments, PgRow},
+    sqlite::{SqliteArguments, SqliteRow},
 };
+use tokio::sync::OwnedMutexGuard;
 
 use super::{Result, StoreError, dialect::Dialect};
 use crate::domain::Time;
@@ -35,23 +41,33 @@ type Bound<D> = sqlx::query::Query<'static, D, <D as sqlx::Database>::Arguments>
 
 impl Query<'_> {
     fn on_postgres(&self) -> Bound<Postgres> {
-        let statement = sqlx::query(AssertSqlSafe(self.sql.clone()));
-        (self.values.iter()).fold(statement, |statement, value| match value {
-            Value::Int(int) => statement.bind(int),
-            Value::Text(text) => statement.bind(text),
-            Value::Ints(ints) => statement.bind(ints),
-            Value::Texts(texts) => statement.bind(texts),
+        self.bound(|arguments: &mut PgArguments, value| match value {
+            Value::Int(int) => arguments.add(int),
+            Value::Text(text) => arguments.add(text),
+            Value::Ints(ints) => arguments.add(ints),
+            Value::Texts(texts) => arguments.add(texts),
         })
     }
 
     fn on_sqlite(&self) -> Bound<Sqlite> {
-        let statement = sqlx::query(AssertSqlSafe(self.sql.clone()));
-        (self.values.iter()).fold(statement, |statement, value| match value {
-            Value::Int(int) => statement.bind(int),
-            Value::Text(text) => statement.bind(text.as_deref()),
-            Value::Ints(ints) => statement.bind(serde_json::json!(ints).to_string()),
-            Value::Texts(texts) => statement.bind(serde_json::json!(texts).to_string()),
+        self.bound(|arguments: &mut SqliteArguments, value| match value {
+            Value::Int(int) => arguments.add(int),
+            Value::Text(text) => arguments.add(text.as_deref()),
+            Value::Ints(ints) => arguments.add(serde_json::json!(ints).to_string()),
+            Value::Texts(texts) => arguments.add(serde_json::json!(texts).to_string()),
         })
+    }
+
+    fn bound<D: sqlx::Database<Arguments: IntoArguments<D>>>(
+        &self,
+        add: impl Fn(&mut D::Arguments, &Value) -> std::result::Result<(), BoxDynError>,
+    ) -> Bound<D> {
+        let mut arguments = D::Arguments::default();
+        arguments.reserve(self.values.len(), 0);
+        for value in &self.values {
+            add(&mut arguments, value).expect("text and integers can be encoded");
+        }
+        sqlx::query_with(AssertSqlSafe(self.sql.clone()), arguments)
     }
 }
 
@@ -59,11 +75,27 @@ pub struct Connection {
     link: Link,
     in_statement: bool,
     in_transaction: bool,
+    begins_with_next_write: bool,
 }
 
 pub enum Link {
     Postgres(PoolConnection<Postgres>),
-    Sqlite(PoolConnection<Sqlite>),
+    Sqlite(SqliteLink),
+}
+
+pub enum SqliteLink {
+    Reader(PoolConnection<Sqlite>),
+    /// It is open while it is lent.
+    Writer(OwnedMutexGuard<Option<SqliteConnection>>),
+}
+
+impl SqliteLink {
+    fn open(&mut self) -> &mut SqliteConnection {
+        match self {
+            SqliteLink::Reader(reader) => reader,
+            SqliteLink::Writer(writer) => writer.as_mut().expect("it is open while it is lent"),
+        }
+    }
 }
 
 pub enum Row {
@@ -77,6 +109,7 @@ impl Connection {
             link,
             in_statement: false,
             in_transaction: false,
+            begins_with_next_write: false,
         }
     }
 
@@ -96,7 +129,7 @@ impl Connection {
                 rows.map(|rows| rows.into_iter().map(Row::Postgres).collect())
             }
             Link::Sqlite(link) => {
-                let rows = query.on_sqlite().fetch_all(&mut **link).await;
+                let rows = query.on_sqlite().fetch_all(link.open()).await;
                 rows.map(|rows| rows.into_iter().map(Row::Sqlite).collect())
             }
         };
@@ -104,16 +137,26 @@ impl Connection {
     }
 
     /// Runs the statement, and says how many rows it wrote.
-    pub async fn count(&mut self, query: &Query<'_>) -> Result<usize> {
-        self.start(query);
+    pub async fn count(&mut self, mut query: Query<'_>) -> Result<usize> {
+        self.start(&query);
+        if std::mem::take(&mut self.begins_with_next_write) {
+            query.sql = format!("BEGIN; {}", query.sql).into();
+        }
+        let last = |_, count| ready(Ok(count));
         let count = match &mut self.link {
             Link::Postgres(link) => {
-                let done = query.on_postgres().execute(&mut **link).await;
-                done.map(|done| done.rows_affected())
+                let counts = link.execute_many(query.on_postgres());
+                counts
+                    .map_ok(|it| it.rows_affected())
+                    .try_fold(0, last)
+                    .await
             }
             Link::Sqlite(link) => {
-                let done = query.on_sqlite().execute(&mut **link).await;
-                done.map(|done| done.rows_affected())
+                let counts = link.open().execute_many(query.on_sqlite());
+                counts
+                    .map_ok(|it| it.rows_affected())
+                    .try_fold(0, last)
+                    .await
             }
         };
         Ok(self.end(count)? as usize)
@@ -136,6 +179,27 @@ impl Connection {
         begun.map(drop)
     }
 
+    /// SQLite runs on another thread, and each trip there costs as much as several rows. So
+    /// `BEGIN` travels with the next `count`, which then takes the write lock.
+    pub fn begin_with_next_write(&mut self) {
+        (self.begins_with_next_write, self.in_transaction) = (true, true);
+    }
+
+    /// Likewise, `COMMIT` travels with the last of `queries`. An error stops what follows it.
+    pub async fn commit_with(&mut self, mut queries: Vec<Query<'_>>) -> Result<()> {
+        let Some(last) = queries.last_mut() else {
+            return self.finish(Ok(())).await;
+        };
+        last.sql = format!("{}; COMMIT", last.sql).into();
+        for query in &queries {
+            if let Err(error) = self.run(query).await {
+                return self.finish(Err(error)).await;
+            }
+        }
+        self.in_transaction = false;
+        Ok(())
+    }
+
     /// Commits if the transaction's work succeeded, and rolls back if not.
     pub async fn finish<T>(&mut self, work: Result<T>) -> Result<T> {
         let end = if work.is_ok() { "COMMIT" } else { "ROLLBACK" };
@@ -152,7 +216,8 @@ impl Drop for Connection {
         if self.in_statement || self.in_transaction {
             match &mut self.link {
                 Link::Postgres(link) => link.close_on_drop(),
-                Link::Sqlite(link) => link.close_on_drop(),
+                Link::Sqlite(SqliteLink::Reader(link)) => link.close_on_drop(),
+                Link::Sqlite(SqliteLink::Writer(link)) => **link = None,
             }
         }
     }

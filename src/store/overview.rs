@@ -3,6 +3,7 @@
 use super::{
     Result, Store,
     connection::{Row, query},
+    reads::UNPAID,
 };
 use crate::domain::{Kind, Status, Time, first_id_at};
 
@@ -25,7 +26,7 @@ impl Store {
         let rows = match what {
             Waiting::Operations(status) => {
                 let is_status = self.pool.dialect().probes_for(&format!("'{status}'"));
-                format!("operations WHERE status {is_status} ORDER BY status, id")
+                format!("operations WHERE status {is_status} AND {UNPAID} ORDER BY status, id")
             }
             Waiting::Discrepancies => "discrepancies WHERE resolved_at IS NULL ORDER BY id".into(),
             Waiting::FailedDeliveries => "events WHERE due_at IS NULL ORDER BY id".into(),

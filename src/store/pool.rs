@@ -2,20 +2,23 @@
 
 use std::{
     fs::{File, TryLockError},
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, bail};
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, Connection as _, Executor, PgConnection, PgPool, SqlitePool,
+    AssertSqlSafe, ConnectOptions, Connection as _, Executor, PgConnection, PgPool,
+    SqliteConnection, SqlitePool,
     pool::PoolOptions,
     postgres::PgConnectOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
+use tokio::sync::Mutex;
 
 use super::{
     Result,
-    connection::{Connection, Link},
+    connection::{Connection, Link, SqliteLink},
     dialect::Dialect,
 };
 use crate::config::{DatabaseSettings, DatabaseUrl};
@@ -30,8 +33,31 @@ pub enum Pool {
     /// SQLite has one write lock, and queueing for it here is far quicker than polling for it.
     Sqlite {
         readers: SqlitePool,
-        writer: SqlitePool,
+        writer: SqliteWriter,
     },
+}
+
+/// Not a pool of one, which would check its connection after every commit.
+#[derive(Clone)]
+pub struct SqliteWriter {
+    options: Arc<SqliteConnectOptions>,
+    connection: Arc<Mutex<Option<SqliteConnection>>>,
+}
+
+impl SqliteWriter {
+    async fn acquire(&self) -> Result<SqliteLink> {
+        let mut connection = self.connection.clone().lock_owned().await;
+        if connection.is_none() {
+            *connection = Some(self.options.connect().await?);
+        }
+        Ok(SqliteLink::Writer(connection))
+    }
+
+    async fn close(&self) {
+        if let Some(connection) = self.connection.lock().await.take() {
+            let _ = connection.close().await;
+        }
+    }
 }
 
 impl Pool {
@@ -45,12 +71,15 @@ impl Pool {
                 let writer = options
                     .clone()
                     .statement_cache_capacity(200)
-                    .pragma("cache_size", "-12000")
+                    .pragma("cache_size", "-4000")
                     .pragma("wal_autocheckpoint", "8000");
                 Pool::Sqlite {
                     readers: limits(readers, settings)
                         .connect_lazy_with(options.pragma("query_only", "true")),
-                    writer: limits(1, settings).connect_lazy_with(writer),
+                    writer: SqliteWriter {
+                        options: Arc::new(writer),
+                        connection: Arc::default(),
+                    },
                 }
             }
         }
@@ -66,7 +95,9 @@ impl Pool {
     pub async fn reader(&self) -> Result<Connection> {
         Ok(Connection::new(match self {
             Pool::Postgres(pool) => Link::Postgres(pool.acquire().await?),
-            Pool::Sqlite { readers, .. } => Link::Sqlite(readers.acquire().await?),
+            Pool::Sqlite { readers, .. } => {
+                Link::Sqlite(SqliteLink::Reader(readers.acquire().await?))
+            }
         }))
     }
 
@@ -75,6 +106,11 @@ impl Pool {
             Pool::Postgres(pool) => Link::Postgres(pool.acquire().await?),
             Pool::Sqlite { writer, .. } => Link::Sqlite(writer.acquire().await?),
         }))
+    }
+
+    /// Whether enough is left for everybody else if one user keeps a writing connection.
+    pub fn can_spare_a_writer(&self) -> bool {
+        matches!(self, Pool::Postgres(pool) if pool.options().get_max_connections() > 2)
     }
 
     pub async fn close(&self) {

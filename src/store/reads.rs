@@ -8,7 +8,10 @@ use super::{
 use crate::domain::{Entry, GATEWAY_GONE, Kind, Operation, Status, Time, first_id_at, order_key};
 
 pub const UNRESOLVED: [Status; 3] = [Status::Pending, Status::Unknown, Status::ManualReview];
-const IS_UNRESOLVED: &str = "status IN ('PENDING', 'UNKNOWN', 'MANUAL_REVIEW')";
+const IS_UNRESOLVED: &str =
+    "status IN ('PENDING', 'UNKNOWN', 'MANUAL_REVIEW') AND status <> 'PAID'";
+/// The condition of the index on status. SQLite uses that only for a query which repeats it.
+pub(super) const UNPAID: &str = "status <> 'PAID'";
 
 /// Which payments or refunds to list, newest first.
 #[derive(Clone, Default)]
@@ -107,10 +110,15 @@ impl Store {
             .min(end);
         let mut range = format!("id >= {} AND id < {}", bind(first.into()), bind(end.into()));
         let mut order = "id DESC";
-        if let Some(status) = filter.status {
-            let status = bind(<&str>::from(status).into());
-            range += &format!(" AND status {}", self.pool.dialect().probes_for(&status));
-            order = "status DESC, id DESC";
+        match filter.status {
+            None => {}
+            Some(Status::Paid) => range += " AND status = 'PAID'",
+            Some(status) => {
+                let is_status =
+                    (self.pool.dialect()).probes_for(&bind(<&str>::from(status).into()));
+                range += &format!(" AND status {is_status} AND {UNPAID}");
+                order = "status DESC, id DESC";
+            }
         }
 
         // An exact match finds a handful of rows. Left to choose, a planner may instead walk

@@ -1,6 +1,6 @@
 //! The review queue: rows in `MANUAL_REVIEW` and open discrepancies, as one list.
 
-use super::{Result, Store, StoredDiscrepancy};
+use super::{Result, Store, StoredDiscrepancy, reads::UNPAID};
 use crate::domain::{DISCREPANCY_PREFIX, Kind, Operation, Status, serial};
 
 pub enum ReviewItem {
@@ -39,7 +39,7 @@ impl Store {
         Ok(items)
     }
 
-    /// The oldest payments and refunds that have `status` and a serial above `after`.
+    /// The oldest payments and refunds that have an unresolved `status` and a serial above `after`.
     pub async fn oldest(
         &self,
         status: Status,
@@ -47,7 +47,7 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<Operation>> {
         let condition = format!(
-            "status {} AND id > $2 AND id < $3 ORDER BY status, id LIMIT $4",
+            "status {} AND {UNPAID} AND id > $2 AND id < $3 ORDER BY status, id LIMIT $4",
             self.pool.dialect().probes_for("$1")
         );
         let mut rows = Vec::new();

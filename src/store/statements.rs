@@ -17,7 +17,7 @@ use super::{
 use crate::domain::{Operation, Write};
 
 /// On SQLite, which takes a parameter for each cell.
-const ROWS_IN_A_STATEMENT: usize = 64;
+const ROWS_IN_A_STATEMENT: usize = 48;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Step {
@@ -111,7 +111,13 @@ impl Step {
 pub async fn write(connection: &mut Connection, writes: &[&Write]) -> Result<HashSet<String>> {
     match connection.dialect() {
         Dialect::Postgres => write_in_one_statement(connection, writes).await,
-        Dialect::Sqlite => write_step_by_step(connection, writes, 1).await,
+        Dialect::Sqlite => {
+            let written = write_rows(connection, writes, 1).await?;
+            for query in history_and_events(writes, &written) {
+                connection.run(&query).await?;
+            }
+            Ok(written)
+        }
     }
 }
 
@@ -121,9 +127,15 @@ pub async fn commit(connection: &mut Connection, writes: &[&Write]) -> Result<Ha
         return write(connection, writes).await;
     }
     let mut attempt = async |at_once| {
-        connection.begin().await?;
-        let written = write_step_by_step(connection, writes, at_once).await;
-        connection.finish(written).await
+        connection.begin_with_next_write();
+        let written = match write_rows(connection, writes, at_once).await {
+            Ok(written) => written,
+            failed => return connection.finish(failed).await,
+        };
+        connection
+            .commit_with(history_and_events(writes, &written))
+            .await?;
+        Ok(written)
     };
     match attempt(ROWS_IN_A_STATEMENT).await {
         Err(StoreError::Conflict) => attempt(1).await,
@@ -211,9 +223,9 @@ fn postgres_sql(shape: &[(Step, usize)]) -> String {
     format!("WITH {} {}", parts.join(", "), written.join(" UNION ALL "))
 }
 
-/// SQLite: a statement for each step, with up to `at_once` rows as `VALUES`. Counting the rows that
-/// it wrote is far cheaper than naming them, and `Conflict` says that the count left it open which.
-async fn write_step_by_step(
+/// SQLite: a statement takes up to `at_once` rows as `VALUES`. Counting the rows that it
+/// wrote is far cheaper than naming them, and `Conflict` says that the count left it open which.
+async fn write_rows(
     connection: &mut Connection,
     writes: &[&Write],
     at_once: usize,
@@ -222,34 +234,32 @@ async fn write_step_by_step(
     for manner in Manner::ALL {
         for rows in manner.rows(writes).chunks(at_once) {
             let query = listed(Step::Row(manner), manner.columns(), rows);
-            match connection.count(&query).await? {
+            match connection.count(query).await? {
                 0 => {}
                 all if all == rows.len() => written.extend(rows.iter().map(|row| row.id.clone())),
                 _ => return Err(StoreError::Conflict),
             }
         }
     }
+    Ok(written)
+}
+
+fn history_and_events<'a>(writes: &[&'a Write], written: &HashSet<String>) -> Vec<Query<'a>> {
     let kept = || (writes.iter()).filter(|write| written.contains(&write.row.id));
     let history: Vec<_> = kept().flat_map(|write| &write.history).collect();
     let events: Vec<_> = kept().flat_map(|write| &write.events).collect();
-    for entries in history.chunks(ROWS_IN_A_STATEMENT) {
-        connection
-            .run(&listed(Step::History, &[HISTORY], entries))
-            .await?;
-    }
-    for events in events.chunks(ROWS_IN_A_STATEMENT) {
-        connection
-            .run(&listed(Step::Events, &[EVENTS], events))
-            .await?;
-    }
-    Ok(written)
+    let history = history.chunks(ROWS_IN_A_STATEMENT);
+    let events = events.chunks(ROWS_IN_A_STATEMENT);
+    (history.map(|entries| listed(Step::History, &[HISTORY], entries)))
+        .chain(events.map(|events| listed(Step::Events, &[EVENTS], events)))
+        .collect()
 }
 
 fn listed<'a, T>(step: Step, columns: Columns<T>, items: &[&'a T]) -> Query<'a> {
     // Few sizes keep the prepared statements few. The rows left unbound are NULL, and skipped.
     let size = match items.len() {
-        few @ ..=8 => few.next_power_of_two(),
-        many => many.next_multiple_of(8),
+        few @ ..=4 => few,
+        many => many.next_multiple_of(4),
     };
     let width: usize = columns.iter().map(|part| part.len()).sum();
     let mut values = Vec::with_capacity(width * items.len());

@@ -5,6 +5,8 @@ use futures_util::future::join_all;
 use crate::support::*;
 
 on_both_databases!(
+    a_row_whose_history_is_refused_is_not_committed,
+    repeats_in_a_crowd_are_told_from_their_neighbours,
     a_row_that_the_database_refuses_fails_no_other,
     an_unreadable_row_keeps_no_other_from_settling,
 );
@@ -26,12 +28,10 @@ async fn assert_a_crowd_is_served(app: &TestApp) {
     }
 }
 
-/// Runs `body` before each `event` on a row that meets `condition`.
+/// Runs `body` before each `event`, such as `INSERT ON history`, for a row that meets `condition`.
 async fn trigger(db: &Database, event: &str, condition: &str, body: &str) {
     let name = unique("trigger").replace('-', "_");
-    let head = format!(
-        "CREATE TRIGGER {name} BEFORE {event} ON operations FOR EACH ROW WHEN ({condition})"
-    );
+    let head = format!("CREATE TRIGGER {name} BEFORE {event} FOR EACH ROW WHEN ({condition})");
     db.execute(&match db.is_postgres() {
         true => format!(
             "CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
@@ -43,14 +43,46 @@ async fn trigger(db: &Database, event: &str, condition: &str, body: &str) {
     .await;
 }
 
-async fn a_row_that_the_database_refuses_fails_no_other(db: Database) {
-    let (app, gate) = (roomy(db).start().await, Gate::default());
-    let refuse = match app.db.is_postgres() {
+fn refusal(db: &Database) -> &'static str {
+    match db.is_postgres() {
         true => "RAISE 'refused'",
         false => "SELECT RAISE(ABORT, 'refused')",
-    };
-    trigger(&app.db, "INSERT", "NEW.amount = 1", refuse).await;
-    trigger(&app.db, "UPDATE", "NEW.amount = 2", refuse).await;
+    }
+}
+
+async fn a_row_whose_history_is_refused_is_not_committed(db: Database) {
+    let app = TestApp::start(db).await;
+    trigger(&app.db, "INSERT ON history", "true", refusal(&app.db)).await;
+
+    assert_eq!(app.pay(order()).await.outcome(), "503 STORE_UNAVAILABLE");
+
+    assert_eq!(app.db.count("operations").await, 0);
+    assert_eq!(app.gateway.count(Call::Charge), 0);
+}
+
+async fn repeats_in_a_crowd_are_told_from_their_neighbours(db: Database) {
+    let app = roomy(db).start().await;
+    let earlier: Vec<_> = (0..CROWD).map(|_| order()).collect();
+    join_all(earlier.iter().map(|order| app.pay(order))).await;
+
+    let mixed = earlier.iter().flat_map(|repeat| [repeat.clone(), order()]);
+    let replies = join_all(mixed.map(|order| app.pay(order))).await;
+
+    for (reply, is_repeat) in replies.iter().zip([true, false].into_iter().cycle()) {
+        assert_eq!(
+            (&*reply.outcome(), reply.is_replay()),
+            ("200 PAID", is_repeat)
+        );
+    }
+    assert_eq!(app.gateway.count(Call::Charge), 2 * CROWD);
+    assert_eq!(app.db.count("history").await, 4 * CROWD as i64);
+}
+
+async fn a_row_that_the_database_refuses_fails_no_other(db: Database) {
+    let (app, gate) = (roomy(db).start().await, Gate::default());
+    let refuse = refusal(&app.db);
+    trigger(&app.db, "INSERT ON operations", "NEW.amount = 1", refuse).await;
+    trigger(&app.db, "UPDATE ON operations", "NEW.amount = 2", refuse).await;
     // Requests arrive together and so do results, which puts bad rows among good ones.
     app.gateway
         .always(Call::Charge, Act::HoldAnswer(gate.clone()));
@@ -152,7 +184,7 @@ async fn a_deadlock_between_instances_fails_nobody(db: Database) {
          PERFORM pg_advisory_xact_lock(3 - NEW.amount)",
         wait_for_sequence("tries", 2)
     );
-    trigger(&db, "INSERT", "NEW.amount < 3", &cross).await;
+    trigger(&db, "INSERT ON operations", "NEW.amount < 3", &cross).await;
 
     let (one, two, (), ()) = tokio::join!(
         apps[0].pay(order().with("amount", 1)),
@@ -176,7 +208,13 @@ async fn a_full_write_queue_refuses_at_once_and_drains(db: Database) {
         .without_reconciler();
     let app = setup.set("database.timeout", "5m").start().await;
     app.db.execute("CREATE SEQUENCE go").await;
-    trigger(&app.db, "INSERT", "true", &wait_for_sequence("go", 2)).await;
+    trigger(
+        &app.db,
+        "INSERT ON operations",
+        "true",
+        &wait_for_sequence("go", 2),
+    )
+    .await;
     let in_flight = async || app.metric("payonce_bulkhead_in_use", &[]).await.unwrap() as usize;
 
     // Callers hang up and their payments stay queued, so few sockets are open at a time.

@@ -21,10 +21,7 @@ const INDEXES: [(&str, &str); 12] = [
     ("WHERE order_key = $", "operations_by_order"),
     ("WHERE pg_ref ", "operations_by_reference"),
     ("WHERE payment_id = $", "operations_by_payment"),
-    (
-        "FROM operations WHERE id >= $1 AND id < $2 AND status",
-        "operations_by_status",
-    ),
+    ("AND status <> 'PAID' ORDER BY", "operations_by_status"),
     ("WHERE status IN (", "operations_by_status"),
     // Rows in doubt, refunds that are owed, and acknowledgements that have run out.
     ("WHERE lane = $", "operations_due"),
@@ -180,6 +177,7 @@ fn lines_of(log: &str) -> impl Iterator<Item = Value> {
 fn on_one_line(sql: &Value) -> Option<String> {
     Some(
         sql.as_str()?
+            .trim_end_matches("; COMMIT")
             .split_whitespace()
             .collect::<Vec<_>>()
             .join(" "),
