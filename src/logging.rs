@@ -1,7 +1,5 @@
 //! Logs, written to standard error as text or as JSON lines.
 
-use std::io::IsTerminal;
-
 use anyhow::{Context, Result};
 use tracing::{Level, Metadata, level_filters::LevelFilter};
 use tracing_subscriber::{
@@ -37,7 +35,7 @@ pub fn start(format: LogFormat) -> Result<()> {
     };
     let lines = fmt::layer().with_target(false).with_writer(std::io::stderr);
     let lines = match format {
-        LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines
             .json()
             .flatten_event(true)
