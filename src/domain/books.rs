@@ -142,9 +142,8 @@ impl<'a> Books<'a> {
             .find(id)
             .filter(in_review)
             .ok_or(Obstacle::NotInReview)?;
-        let row = &self.rows[at].row;
         if let Evidence::Word(Some(receipt)) = word
-            && (row.reason == Some(Reason::AmountMismatch) || !receipt.matches(row.money))
+            && !receipt.matches(self.rows[at].row.money)
         {
             self.rows[PAYMENT].edit().charge.amounts_differ = true;
         }
@@ -187,10 +186,8 @@ impl<'a> Books<'a> {
             )
         };
         let gateway = self.policy.gateway_of(&row);
-        let hindrance = match gateway {
-            None => Some(GATEWAY_GONE),
-            Some(_) => payment.charge.amounts_differ.then_some("AMOUNT_MISMATCH"),
-        };
+        // It stays due all the same: another instance may have the gateway, or it may come back.
+        row.gateway_code = gateway.is_none().then(|| GATEWAY_GONE.to_owned());
         let serial = gateway.is_some_and(|gateway| gateway.serial_refunds);
         if serial && self.refunds().any(|earlier| earlier.status.is_open()) {
             (row.status, row.reason) = (Status::Unknown, Some(Reason::Queued));
@@ -202,7 +199,8 @@ impl<'a> Books<'a> {
         self.record(at, Change::Created, None);
         self.rows[PAYMENT].edit().charge.reserved += amount;
         self.record(PAYMENT, Change::Refund, Some(&refund.id));
-        if let Some(code) = hindrance.map(str::to_owned) {
+        if self.payment().charge.amounts_differ {
+            let code = Reason::AmountMismatch.to_string();
             self.weigh_row(at, &Evidence::NeedsOperator { code }, 0, None);
         }
         Ok(())
@@ -280,11 +278,17 @@ impl<'a> Books<'a> {
     fn adopt(&mut self, at: usize, next: Operation, note: Option<&str>) {
         let before = std::mem::replace(&mut self.rows[at].row, next);
         let row = self.rows[at].edit();
-        let moved = row.status != before.status;
+        let (moved, mismatched) = (
+            row.status != before.status,
+            row.reason == Some(Reason::AmountMismatch),
+        );
         if moved || row.reason != before.reason {
             self.record(at, Change::Status, note);
         } else if row.pg_ref != before.pg_ref || row.gateway_code != before.gateway_code {
             self.record(at, Change::Reference, note);
+        }
+        if mismatched {
+            self.rows[PAYMENT].edit().charge.amounts_differ = true;
         }
         if !moved {
             return;

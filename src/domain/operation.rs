@@ -186,7 +186,7 @@ pub struct ChargeDetails {
     pub cancel_reason: Option<CancelReason>,
     /// Whatever is refundable is refunded at once.
     pub compensating: bool,
-    /// An operator accepted a charge or refund of another amount, so our balance is not the gateway's.
+    /// The gateway moved another amount for it or a refund, so only an operator can refund more.
     pub amounts_differ: bool,
 }
 

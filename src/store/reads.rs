@@ -157,10 +157,10 @@ impl Store {
 
     /// The names and accounts of the gateways that unresolved rows depend on.
     pub async fn gateways_in_use(&self) -> Result<Vec<(String, String)>> {
-        // A refund that was made after its gateway had gone was never sent, and never will be.
+        // A refund that was made after its gateway had gone can wait for an operator, unsent.
         let select = format!(
             "SELECT DISTINCT gateway, account FROM operations WHERE {IS_UNRESOLVED}
-             AND (reach <> 'NEVER' OR coalesce(gateway_code, '') <> '{GATEWAY_GONE}')"
+             AND (sender IS NOT NULL OR coalesce(gateway_code, '') <> '{GATEWAY_GONE}')"
         );
         let rows = self.read(query(select, [])).await?;
         (rows.iter())

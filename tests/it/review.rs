@@ -13,6 +13,7 @@ on_both_databases!(
     of_two_operators_one_wins_and_the_other_is_told,
     recheck_says_what_the_gateway_said_and_only_proof_settles,
     a_payment_accepted_with_another_amount_is_refunded_only_by_hand,
+    after_a_refund_of_another_amount_no_more_is_sent,
     late_proof_settles_a_compensation_that_was_declined,
     a_discrepancy_is_closed_once_and_not_found_again,
     failed_deliveries_are_listed_and_sent_again,
@@ -563,4 +564,18 @@ async fn late_proof_settles_a_compensation_that_was_declined(db: Database) {
         "SUCCEEDED"
     );
     assert_eq!(app.fetch(&id).await["refundedAmount"], 42_000);
+}
+
+async fn after_a_refund_of_another_amount_no_more_is_sent(db: Database) {
+    let app = quick_to_review(db).start().await;
+    let id = app.pay(order()).await.id().to_owned();
+    app.gateway
+        .next(Call::Refund, [Act::Amend(json!({"amount": 5_000}))]);
+    let odd = app.refund(&id, "first", json!({"amount": 3_000})).await;
+    assert_eq!(odd.outcome(), "200 MANUAL_REVIEW AMOUNT_MISMATCH");
+
+    let rest = app.refund(&id, "second", json!({})).await;
+
+    assert_eq!(rest.outcome(), "200 MANUAL_REVIEW NEEDS_OPERATOR");
+    assert_eq!(app.gateway.count(Call::Refund), 1);
 }

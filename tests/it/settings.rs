@@ -192,9 +192,13 @@ async fn unresolved_rows_keep_their_gateway_from_changing(db: Database) {
     let refund = app.refund(doubtful.id(), "key", json!({})).await;
     assert_eq!(refund.outcome(), "409 GATEWAY_NOT_CONFIGURED");
 
-    // What a cancel then owes goes to an operator, and does not keep the service from starting.
+    // What a cancel then owes does not keep the service from starting, and is sent if it can be.
     let path = format!("/payments/{}/cancel", doubtful.id());
     assert_eq!(app.post(&path, Value::Null).await.status, 200);
-    let queue = app.restart().await.get("/admin/review").await;
-    assert_eq!(queue.items()[0]["gatewayCode"], "GATEWAY_NOT_CONFIGURED");
+    let app = app.restart().await;
+    let owed = app.get("/refunds").await;
+    assert_eq!(owed.items()[0]["gatewayCode"], "GATEWAY_NOT_CONFIGURED");
+    app.process.kill().await;
+    let refund = owed.items()[0]["refundId"].as_str().unwrap();
+    setup.start().await.reaches(refund, "SUCCEEDED").await;
 }
