@@ -239,16 +239,17 @@ def measure_audit(program: str, environment: dict[str, str], size: int, result: 
     window = ["--from", rfc3339(made_at(size)), "--to", rfc3339(NEWEST)]
     started = time.perf_counter()
     with tempfile.TemporaryFile() as report:
-        command = [program, "audit", "--json", *window]
-        # A child's peak is never below its parent's size at the fork, so this errs high.
-        process = subprocess.Popen(command, env=environment, stdout=report)
-        usage = os.wait4(process.pid, 0)[2]
+        # Through GNU time, because a child of this script would inherit its peak memory.
+        command = ["/usr/bin/time", "--format=%M", program, "audit", "--json", *window]
+        ended = subprocess.run(
+            command, env=environment, stdout=report, stderr=subprocess.PIPE, check=False
+        )
         seconds = time.perf_counter() - started
         report.seek(max(0, report.seek(0, os.SEEK_END) - 2000))
         ending = report.read().decode()
     if f'"transactions":{size}' not in ending or f'"result":"{result}"' not in ending:
         sys.exit(f"the audit did not end as expected: {ending}")
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    megabytes = int(ended.stderr.split()[-1]) * 1024 / 1e6
     return f"{megabytes:.0f} MB, {seconds:.0f} s"
 
 
