@@ -110,6 +110,8 @@ impl Server {
         let mut accepting = self.accepting.lock().await;
         accepting.shutdown().await;
         sleep(length).await;
+        // A process that is just being started holds the old listener until its exec.
+        crate::util::until("the port to close", || bind(self.port.address).is_ok()).await?;
         accepting.spawn(accept(self.port.listen()?, self.handler.clone()));
         Ok(())
     }

@@ -37,12 +37,16 @@ impl Port {
     }
 
     pub fn listen(&self, backlog: u32) -> TcpListener {
+        self.bind().unwrap().listen(backlog).unwrap()
+    }
+
+    /// It fails while something listens.
+    fn bind(&self) -> std::io::Result<TcpSocket> {
         let socket = TcpSocket::new_v4().unwrap();
         socket.set_reuseaddr(true).unwrap();
         #[cfg(not(target_os = "linux"))]
         socket.set_reuseport(true).unwrap();
-        socket.bind(self.address()).unwrap();
-        socket.listen(backlog).unwrap()
+        socket.bind(self.address()).map(|()| socket)
     }
 }
 
@@ -107,6 +111,8 @@ impl Server {
         if let Some(accepting) = accepting {
             accepting.abort();
             accepting.await.ok();
+            // A process that another test is just starting holds the listener until its exec.
+            super::until("the port to close", async || self.port.bind().is_ok()).await;
         }
     }
 
