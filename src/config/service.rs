@@ -1,6 +1,6 @@
 //! Every setting other than those of a gateway.
 
-use std::{net::SocketAddr, net::ToSocketAddrs, time::Duration};
+use std::{net::SocketAddr, net::ToSocketAddrs, path::PathBuf, time::Duration};
 
 use anyhow::{Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -42,7 +42,7 @@ pub struct DatabaseSettings {
 }
 
 pub enum DatabaseUrl {
-    Sqlite(Box<SqliteConnectOptions>),
+    Sqlite(PathBuf),
     Postgres(Box<PgConnectOptions>),
 }
 
@@ -129,8 +129,8 @@ fn parse_database_url(text: &str) -> Option<DatabaseUrl> {
         // A database in memory would forget who has paid.
         "sqlite" if !text.contains(":memory:") && !text.contains("mode=memory") => {
             let options: SqliteConnectOptions = text.parse().ok()?;
-            let named = options.get_filename().file_name().is_some();
-            named.then(|| DatabaseUrl::Sqlite(Box::new(options)))
+            let file = options.get_filename();
+            file.file_name().map(|_| DatabaseUrl::Sqlite(file.into()))
         }
         _ => None,
     }

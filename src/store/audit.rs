@@ -2,11 +2,7 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{
-    Result, Store,
-    connection::{Connection, Row, query},
-    discrepancies,
-};
+use super::{Result, Row, Store, connection::Connection, discrepancies, query};
 use crate::domain::{Discrepancy, Kind, Operation, Time, first_id_at};
 
 /// Nearly all money moves within this long of its row being made, so the primary key finds those

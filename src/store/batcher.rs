@@ -2,7 +2,7 @@
 //! was in progress goes into the next: nothing waits for company, and nobody goes on before their
 //! own write is durable.
 
-use std::{collections::HashSet, io, sync::Arc, thread, time::Duration};
+use std::{io, sync::Arc, thread, time::Duration};
 
 use tokio::{
     runtime,
@@ -67,8 +67,8 @@ async fn run(mut queue: mpsc::Receiver<Job>, pool: Pool, timeout: Duration) {
         }
         match tokio::time::timeout(timeout, commit(&mut jobs, &mut queue, &pool, &mut kept)).await {
             Ok(Ok(written)) => {
-                for job in jobs.drain(..) {
-                    let _ = job.done.send(written.contains(&job.write.row.id));
+                for (job, written) in jobs.drain(..).zip(written) {
+                    let _ = job.done.send(written);
                 }
             }
             Ok(Err(error)) => tracing::debug!(%error, "a batch failed; its rows go one by one"),
@@ -83,7 +83,7 @@ async fn commit(
     queue: &mut mpsc::Receiver<Job>,
     pool: &Pool,
     kept: &mut Option<Connection>,
-) -> Result<HashSet<String>> {
+) -> Result<Vec<bool>> {
     let mut connection = match kept.take() {
         Some(connection) => connection,
         None => pool.writer().await?,
@@ -96,10 +96,13 @@ async fn commit(
     jobs.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
     jobs.dedup_by(|a, b| a.write.row.id == b.write.row.id);
     if jobs.is_empty() {
-        return Ok(HashSet::new());
+        return Ok(Vec::new());
     }
-    let writes: Vec<_> = jobs.iter().map(|job| &*job.write).collect();
-    let written = statements::commit(&mut connection, &writes).await?;
+    if let Connection::Sqlite(link) = &mut connection {
+        link.block_this_thread();
+    }
+    let writes = jobs.iter().map(|job| job.write.clone()).collect();
+    let written = statements::commit(&mut connection, writes).await?;
     *kept = pool.can_spare_a_writer().then_some(connection);
     Ok(written)
 }

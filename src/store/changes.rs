@@ -5,8 +5,8 @@ use std::{ops::Deref, sync::Arc};
 use super::{
     Result, Store, StoreError,
     columns::{OPERATION, read_operation, read_operations},
-    connection::{Connection, query},
-    discrepancies, statements,
+    connection::Connection,
+    discrepancies, query, statements,
 };
 use crate::domain::{Commit, Kind, Operation, Reach, Sender, Write};
 
@@ -124,8 +124,7 @@ impl Store {
         }
         self.persist(|| async {
             let mut connection = self.pool.writer().await?;
-            let written = statements::commit(&mut connection, &[write]).await?;
-            Ok(!written.is_empty())
+            Ok(statements::commit(&mut connection, vec![write.clone()]).await?[0])
         })
         .await
     }
@@ -156,8 +155,12 @@ async fn apply_locked<T>(
 
     let (commit, answer) = rule(payment, refunds);
     let changed = commit.writes.iter().filter(|write| write.changed);
-    let changed: Vec<_> = changed.map(|write| &**write).collect();
-    if !changed.is_empty() && statements::write(connection, &changed).await?.len() < changed.len() {
+    let changed: Vec<_> = changed.cloned().collect();
+    if !changed.is_empty()
+        && statements::write(connection, changed)
+            .await?
+            .contains(&false)
+    {
         return Err(StoreError::Conflict);
     }
     for discrepancy in &commit.discrepancies {

@@ -2,9 +2,8 @@
 //! by itself if the claimant dies. A lease only saves work. Conditional updates keep the promises.
 
 use super::{
-    Result, Store,
+    Query, Result, Store, Value,
     columns::{OPERATION, read_operation},
-    connection::{Query, Value},
     reads::UNPAID,
 };
 use crate::domain::{Operation, Time};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Result, StoreError, connection::Row};
+use super::{Result, Row, StoreError};
 use crate::domain::{
     ChargeDetails, Currency, Entry, Event, Kind, Money, Operation, RefundDetails, Schedule, Sender,
     Sending, Time, order_key,

@@ -12,10 +12,12 @@ impl Dialect {
         self.pick("BEGIN", "BEGIN IMMEDIATE")
     }
 
-    /// Follows `INSERT` or `UPDATE` in a transaction that is rolled back on any error. SQLite then
-    /// keeps no copy of each page for undoing the one statement.
-    pub fn or_fail(self) -> &'static str {
-        self.pick("", "OR FAIL")
+    /// What an `INSERT` takes its rows from. Only PostgreSQL is handed several, in a table.
+    pub fn row_of(self, cells: &str, from: &str) -> String {
+        match self {
+            Dialect::Postgres => format!("SELECT {cells} {from}"),
+            Dialect::Sqlite => format!("VALUES ({cells})"),
+        }
     }
 
     pub fn for_update(self) -> &'static str {

@@ -1,9 +1,6 @@
 //! Disagreements between a gateway's books and ours.
 
-use super::{
-    Result, Store,
-    connection::{Connection, Row, Value, query},
-};
+use super::{Result, Row, Store, Value, connection::Connection, query};
 use crate::domain::{Discrepancy, Time};
 
 const COLUMNS: &str = "id, gateway, kind, subject, operation_id, detail, created_at,

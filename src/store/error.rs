@@ -9,35 +9,39 @@ pub enum StoreError {
     Conflict,
     #[error("a stored row is unreadable: {0}")]
     Unreadable(String),
+    #[error("the connection to the database is closed")]
+    Closed,
     #[error("{0}")]
-    Database(sqlx::Error),
+    Postgres(sqlx::Error),
+    #[error("{0}")]
+    Sqlite(rusqlite::Error),
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> StoreError {
+        StoreError::Sqlite(error)
+    }
 }
 
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> StoreError {
-        StoreError::Database(error)
+        StoreError::Postgres(error)
     }
 }
 
 impl StoreError {
     /// Whether trying again at once could succeed.
     pub(super) fn is_passing(&self) -> bool {
-        const SQLITE_BUSY: i32 = 5;
         // Connection faults, a server going down, deadlocks, lock waits and idle transactions.
         const POSTGRES: [&str; 5] = ["08", "57P", "40", "55P03", "25P03"];
         match self {
-            StoreError::Database(sqlx::Error::Io(_) | sqlx::Error::Protocol(_)) => true,
-            StoreError::Database(sqlx::Error::Database(error)) => {
+            StoreError::Postgres(sqlx::Error::Io(_) | sqlx::Error::Protocol(_)) => true,
+            StoreError::Postgres(sqlx::Error::Database(error)) => {
                 let code = error.code().unwrap_or_default();
-                if error
-                    .try_downcast_ref::<sqlx::sqlite::SqliteError>()
-                    .is_some()
-                {
-                    code.parse()
-                        .is_ok_and(|code: i32| code & 0xff == SQLITE_BUSY)
-                } else {
-                    POSTGRES.iter().any(|class| code.starts_with(class))
-                }
+                POSTGRES.iter().any(|class| code.starts_with(class))
+            }
+            StoreError::Sqlite(error) => {
+                error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy)
             }
             _ => false,
         }

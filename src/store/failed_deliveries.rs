@@ -1,9 +1,6 @@
 //! Events that ran out of retries, and wait for an operator.
 
-use super::{
-    Result, Store,
-    connection::{Row, query},
-};
+use super::{Result, Row, Store, query};
 use crate::domain::Time;
 
 /// Few enough that payments do not notice the write lock.

@@ -14,9 +14,13 @@ mod notices;
 mod outbox;
 mod overview;
 mod pool;
+mod postgres;
+mod query;
 mod reads;
 mod review;
+mod row;
 mod shared_clock;
+mod sqlite;
 mod statements;
 mod turns;
 
@@ -37,8 +41,9 @@ pub use review::ReviewItem;
 
 use self::{
     batcher::Batcher,
-    connection::{Query, Row, query},
     pool::Pool,
+    query::{Query, Value, query},
+    row::Row,
     turns::Turns,
 };
 use crate::{config::DatabaseSettings, resilience::Backoff};

@@ -1,7 +1,7 @@
 //! Lookups that gateways' notices ask for. An operation has one row here however many notices name
 //! it, and the row rests after each lookup, so a flood of notices causes few lookups.
 
-use super::{Claim, Result, Store, connection::query};
+use super::{Claim, Result, Store, query};
 use crate::domain::Time;
 
 /// How a notice names a payment or refund.

@@ -1,9 +1,6 @@
 //! Events on their way out. They are written with the change that they tell of.
 
-use super::{
-    Claim, Result, Store,
-    connection::{Row, query},
-};
+use super::{Claim, Result, Row, Store, query};
 use crate::domain::Time;
 
 pub struct Delivery {

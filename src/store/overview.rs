@@ -1,10 +1,6 @@
 //! Figures for the console's front page. Each query stops after a set number of index entries.
 
-use super::{
-    Result, Store,
-    connection::{Row, query},
-    reads::UNPAID,
-};
+use super::{Result, Row, Store, query, reads::UNPAID};
 use crate::domain::{Kind, Status, Time, first_id_at};
 
 pub enum Waiting {

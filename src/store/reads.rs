@@ -1,9 +1,9 @@
 //! Finding operations. Every query here is served by an index.
 
 use super::{
-    Result, Store,
+    Query, Result, Store, Value,
     columns::{OPERATION, read_entry, read_operations},
-    connection::{Query, Value, query},
+    query,
 };
 use crate::domain::{Entry, GATEWAY_GONE, Kind, Operation, Status, Time, first_id_at, order_key};
 
@@ -145,7 +145,7 @@ impl Store {
              FROM operations WHERE {IS_UNRESOLVED} GROUP BY status"
         );
         let rows = self.read(query(select, [])).await?;
-        let read = |row: &super::connection::Row| {
+        let read = |row: &super::Row| {
             Ok(Backlog {
                 status: row.named("status")?,
                 count: row.get("count")?,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Result, Store, connection::query, dialect::Dialect};
+use super::{Result, Store, dialect::Dialect, query};
 use crate::clock;
 
 const BETWEEN_READINGS: Duration = Duration::from_secs(1);

@@ -42,7 +42,7 @@ fn setup(db: Database, receiver: &Receiver) -> Setup {
     let setup = Setup::on(db).with_webhooks(receiver);
     (setup.without_retries().without_breaker())
         .set("reconciler.interval", "200ms")
-        .env("RUST_LOG", "info,payonce::store::connection=trace")
+        .env("RUST_LOG", "info,payonce::store=trace")
 }
 
 /// Copies one row of `table` many times. In `changes`, `n` is the number of the copy.
@@ -177,7 +177,6 @@ fn lines_of(log: &str) -> impl Iterator<Item = Value> {
 fn on_one_line(sql: &Value) -> Option<String> {
     Some(
         sql.as_str()?
-            .trim_end_matches("; COMMIT")
             .split_whitespace()
             .collect::<Vec<_>>()
             .join(" "),
