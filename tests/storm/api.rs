@@ -81,6 +81,10 @@ impl Api {
         })
     }
 
+    pub fn with_other_connections(&self) -> Result<Self> {
+        Self::new(self.instances.clone(), self.witness.clone())
+    }
+
     fn url(&self, path: &str) -> String {
         format!(
             "http://{}{path}",

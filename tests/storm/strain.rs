@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use futures_util::future::try_join_all;
+use tokio::runtime::Builder;
 use tokio::task::JoinSet;
 
-use crate::api::Request;
+use crate::api::{Api, Request};
 use crate::check::ensure_all_settles;
 use crate::gateway::{KEYLESS, MAIN, Weather};
 use crate::report::Table;
@@ -32,14 +32,14 @@ struct Phase {
 
 const CALM: Phase = Phase {
     name: "calm",
-    seconds: 10,
+    seconds: 30,
     payments_a_second: 150,
     weather: Weather::Slow(GATEWAY_LATENCY),
 };
 const WARM_UP: Phase = Phase { seconds: 2, ..CALM };
 const OVERLOAD: Phase = Phase {
     name: "overload",
-    seconds: 16,
+    seconds: 30,
     payments_a_second: 2000,
     ..CALM
 };
@@ -66,9 +66,8 @@ pub struct Figures {
 
 pub async fn measure(databases: &[Database], seed: u64) -> Result<Vec<Figures>> {
     let mut figures = Vec::new();
-    let mut rigs = Vec::new();
     for &database in databases {
-        eprintln!("{database}: calm, then overload");
+        eprintln!("{database}: calm, then overload, then a hang");
         let rig = Rig::start(Layout {
             instances: 1,
             gateway_settings: "",
@@ -78,18 +77,12 @@ pub async fn measure(databases: &[Database], seed: u64) -> Result<Vec<Figures>> 
         endure(&rig, WARM_UP, None).await?;
         let calm = endure(&rig, CALM, None).await?;
         let baseline = Some(calm.read_p99);
-        figures.extend([calm, endure(&rig, OVERLOAD, baseline).await?]);
-        rigs.push((rig, baseline));
+        figures.push(calm);
+        for phase in [OVERLOAD, HANG] {
+            figures.push(endure(&rig, phase, baseline).await?);
+        }
+        ensure_all_settles(&rig).await?;
     }
-    // A hang takes little CPU, so the databases go through it side by side.
-    eprintln!("the gateway hangs for {} s", HANG.seconds);
-    let hangs = try_join_all(rigs.iter().map(async |(rig, baseline)| {
-        let figures = endure(rig, HANG, *baseline).await?;
-        ensure_all_settles(rig).await?;
-        anyhow::Ok(figures)
-    }));
-    figures.extend(hangs.await?);
-    figures.sort_by(|a, b| b.title.split(',').next().cmp(&a.title.split(',').next()));
     Ok(figures)
 }
 
@@ -104,19 +97,18 @@ async fn endure(rig: &Arc<Rig>, phase: Phase, calm_read_p99: Option<Duration>) -
         .await?
         .row
         .context("no payment to read")?;
-    let read = || Request::new(Call::Read, format!("/payments/{}", known.payment_id));
     let desk = &rig.gateways[0].desk;
     let before = (desk.first_attempts.get(), desk.retries.get());
     rig.gateways[0].set(phase.weather);
 
     let (payments, reads, others, megabytes_half_way) = tokio::try_join!(
-        offer(rig, phase.payments_a_second, phase.seconds, || new_payment(
-            MAIN.name
-        )),
-        offer(rig, READS_A_SECOND, phase.seconds, read),
-        offer(rig, OTHER_PAYMENTS_A_SECOND, phase.seconds, || new_payment(
-            KEYLESS.name
-        )),
+        offer(&rig.api, phase.payments_a_second, phase.seconds, || {
+            new_payment(MAIN.name)
+        }),
+        read_apart(&rig.api, known.payment_id, phase.seconds),
+        offer(&rig.api, OTHER_PAYMENTS_A_SECOND, phase.seconds, || {
+            new_payment(KEYLESS.name)
+        }),
         async {
             tokio::time::sleep(Duration::from_secs(phase.seconds.into()) / 2).await;
             rig.instances[0].resident_megabytes().await
@@ -150,9 +142,20 @@ struct Timed {
     took: Duration,
 }
 
+/// On a thread of their own, or the reads would also be timed while they queue in this program.
+async fn read_apart(api: &Api, id: Box<str>, seconds: u32) -> Result<Vec<Timed>> {
+    let api = Arc::new(api.with_other_connections()?);
+    let read = move || Request::new(Call::Read, format!("/payments/{id}"));
+    let reading = move || {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(offer(&api, READS_A_SECOND, seconds, read))
+    };
+    tokio::task::spawn_blocking(reading).await?
+}
+
 /// Sends at a fixed rate however slowly the answers come, so that slowness cannot hide itself.
 async fn offer(
-    rig: &Arc<Rig>,
+    api: &Arc<Api>,
     a_second: u32,
     seconds: u32,
     request: impl Fn() -> Request,
@@ -161,13 +164,9 @@ async fn offer(
     let mut calls = JoinSet::new();
     for _ in 0..a_second * seconds {
         ticks.tick().await;
-        let (rig, request, began) = (rig.clone(), request(), Instant::now());
+        let (api, request, began) = (api.clone(), request(), Instant::now());
         calls.spawn(async move {
-            let reply = rig
-                .api
-                .send(&request)
-                .await
-                .context("a call got no answer")?;
+            let reply = api.send(&request).await.context("a call got no answer")?;
             let paid = reply.row.is_some_and(|row| row.status == Status::Paid);
             Ok(Timed {
                 http: reply.http,

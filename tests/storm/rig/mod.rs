@@ -66,7 +66,7 @@ pub struct Rig {
     // Dropped in this order: processes before the ports and files that they use.
     pub instances: Vec<Instance>,
     pub layout: Layout,
-    pub api: Api,
+    pub api: Arc<Api>,
     pub tally: Arc<Tally>,
     pub witness: Arc<Witness>,
     pub ledger: Arc<Mutex<Ledger>>,
@@ -152,7 +152,7 @@ impl Rig {
         let orders = Counter::default();
         Ok(Arc::new(Self {
             layout,
-            api,
+            api: Arc::new(api),
             tally,
             witness,
             ledger,
