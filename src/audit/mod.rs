@@ -47,7 +47,7 @@ pub async fn run(settings: &Settings, options: &Options) -> Result<Verdict> {
         );
     }
 
-    let store = Store::attach(&settings.database)?;
+    let store = Store::attach(&settings.database);
     let usable = store.ping().await;
     usable.context("cannot read the database of database.url")?;
     let report = Report::begin(&window, options.json);

@@ -240,6 +240,11 @@ impl Operation {
         (self.kind == Kind::Refund).then_some(&self.id)
     }
 
+    /// Whether it was made at this gateway, and that name still means the same account.
+    pub fn is_of(&self, gateway: &str, account: &str) -> bool {
+        self.gateway == gateway && self.account == account
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.charge.cancelled_at.is_some()
     }

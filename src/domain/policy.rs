@@ -22,8 +22,7 @@ pub struct GatewayPolicy {
 }
 
 impl Policy {
-    /// The row's gateway, unless that name is gone or now means another account.
     pub fn gateway_of(&self, row: &Operation) -> Option<&GatewayPolicy> {
-        (self.gateways.iter()).find(|it| it.name == row.gateway && it.account == row.account)
+        (self.gateways.iter()).find(|it| row.is_of(&it.name, &it.account))
     }
 }

@@ -47,8 +47,8 @@ impl Gateways {
 
     /// The operation's gateway, unless that name is gone or now means another account.
     pub fn of(&self, operation: &Operation) -> Option<&Arc<Gateway>> {
-        let gateway = self.named(&operation.gateway)?;
-        (gateway.adapter.account() == operation.account).then_some(gateway)
+        self.iter()
+            .find(|it| operation.is_of(&it.name, it.adapter.account()))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Gateway>> {

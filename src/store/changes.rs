@@ -119,7 +119,9 @@ impl Store {
     }
 
     async fn write_shared(&self, write: &Arc<Write>) -> Result<bool> {
-        if let Some(written) = self.batcher.submit(write.clone()).await? {
+        if let Some(batcher) = &self.batcher
+            && let Some(written) = batcher.submit(write.clone()).await?
+        {
             return Ok(written);
         }
         self.persist(|| async {

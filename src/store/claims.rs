@@ -4,7 +4,7 @@
 use super::{
     Query, Result, Store, Value,
     columns::{OPERATION, read_operation},
-    reads::UNPAID,
+    reads::unpaid_status,
 };
 use crate::domain::{Operation, Time};
 
@@ -31,8 +31,8 @@ impl Store {
         claim: Claim,
     ) -> Result<Vec<Operation>> {
         let stray = format!(
-            "status IN ('PENDING', 'UNKNOWN') AND {UNPAID} AND due_at + 0 <= $1
-             AND created_at < $4 AND NOT (lane {})",
+            "{} AND due_at + 0 <= $1 AND created_at < $4 AND NOT (lane {})",
+            unpaid_status("IN ('PENDING', 'UNKNOWN')"),
             self.pool.dialect().in_list("$5")
         );
         self.claim_where(&stray, claim, vec![made_before.into(), lanes.into()])

@@ -59,7 +59,8 @@ const BETWEEN_TRIES: Backoff = Backoff {
 
 pub struct Store {
     pool: Pool,
-    batcher: Batcher,
+    /// Only a server has commits to share.
+    batcher: Option<Batcher>,
     turns: Turns,
     timeout: Duration,
     _only_server: Option<File>,
@@ -69,22 +70,23 @@ impl Store {
     /// Migrates the database and opens it. A SQLite file is then this process's alone to serve.
     pub async fn open(settings: &DatabaseSettings) -> anyhow::Result<Store> {
         let lock = pool::migrate(settings).await?;
+        let store = Store::attach(settings);
         Ok(Store {
+            batcher: Some(Batcher::start(store.pool.clone(), settings.timeout)?),
             _only_server: lock,
-            ..Store::attach(settings)?
+            ..store
         })
     }
 
     /// Uses a database as it is, beside any server that is running on it.
-    pub fn attach(settings: &DatabaseSettings) -> anyhow::Result<Store> {
-        let pool = Pool::new(settings);
-        Ok(Store {
-            batcher: Batcher::start(pool.clone(), settings.timeout)?,
-            pool,
+    pub fn attach(settings: &DatabaseSettings) -> Store {
+        Store {
+            pool: Pool::new(settings),
+            batcher: None,
             turns: Turns::default(),
             timeout: settings.timeout,
             _only_server: None,
-        })
+        }
     }
 
     pub async fn close(&self) {

@@ -1,6 +1,6 @@
 //! Figures for the console's front page. Each query stops after a set number of index entries.
 
-use super::{Result, Row, Store, query, reads::UNPAID};
+use super::{Result, Row, Store, query, reads::unpaid_status};
 use crate::domain::{Kind, Status, Time, first_id_at};
 
 pub enum Waiting {
@@ -22,7 +22,10 @@ impl Store {
         let rows = match what {
             Waiting::Operations(status) => {
                 let is_status = self.pool.dialect().probes_for(&format!("'{status}'"));
-                format!("operations WHERE status {is_status} AND {UNPAID} ORDER BY status, id")
+                format!(
+                    "operations WHERE {} ORDER BY status, id",
+                    unpaid_status(&is_status)
+                )
             }
             Waiting::Discrepancies => "discrepancies WHERE resolved_at IS NULL ORDER BY id".into(),
             Waiting::FailedDeliveries => "events WHERE due_at IS NULL ORDER BY id".into(),

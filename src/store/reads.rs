@@ -8,10 +8,13 @@ use super::{
 use crate::domain::{Entry, GATEWAY_GONE, Kind, Operation, Status, Time, first_id_at, order_key};
 
 pub const UNRESOLVED: [Status; 3] = [Status::Pending, Status::Unknown, Status::ManualReview];
-const IS_UNRESOLVED: &str =
-    "status IN ('PENDING', 'UNKNOWN', 'MANUAL_REVIEW') AND status <> 'PAID'";
-/// The condition of the index on status. SQLite uses that only for a query which repeats it.
-pub(super) const UNPAID: &str = "status <> 'PAID'";
+const AMONG_UNRESOLVED: &str = "IN ('PENDING', 'UNKNOWN', 'MANUAL_REVIEW')";
+
+/// `status`, followed by a `test` that `PAID` fails. SQLite uses the index on status only for a
+/// query which repeats that index's own condition.
+pub(super) fn unpaid_status(test: &str) -> String {
+    format!("status {test} AND status <> 'PAID'")
+}
 
 /// Which payments or refunds to list, newest first.
 #[derive(Clone, Default)]
@@ -116,7 +119,7 @@ impl Store {
             Some(status) => {
                 let is_status =
                     (self.pool.dialect()).probes_for(&bind(<&str>::from(status).into()));
-                range += &format!(" AND status {is_status} AND {UNPAID}");
+                range += &format!(" AND {}", unpaid_status(&is_status));
                 order = "status DESC, id DESC";
             }
         }
@@ -142,7 +145,8 @@ impl Store {
     pub async fn backlog(&self) -> Result<Vec<Backlog>> {
         let select = format!(
             "SELECT status, count(*) AS count, min(created_at) AS oldest
-             FROM operations WHERE {IS_UNRESOLVED} GROUP BY status"
+             FROM operations WHERE {} GROUP BY status",
+            unpaid_status(AMONG_UNRESOLVED)
         );
         let rows = self.read(query(select, [])).await?;
         let read = |row: &super::Row| {
@@ -159,8 +163,9 @@ impl Store {
     pub async fn gateways_in_use(&self) -> Result<Vec<(String, String)>> {
         // A refund that was made after its gateway had gone can wait for an operator, unsent.
         let select = format!(
-            "SELECT DISTINCT gateway, account FROM operations WHERE {IS_UNRESOLVED}
-             AND (sender IS NOT NULL OR coalesce(gateway_code, '') <> '{GATEWAY_GONE}')"
+            "SELECT DISTINCT gateway, account FROM operations WHERE {}
+             AND (sender IS NOT NULL OR coalesce(gateway_code, '') <> '{GATEWAY_GONE}')",
+            unpaid_status(AMONG_UNRESOLVED)
         );
         let rows = self.read(query(select, [])).await?;
         (rows.iter())

@@ -1,6 +1,6 @@
 //! The review queue: rows in `MANUAL_REVIEW` and open discrepancies, as one list.
 
-use super::{Result, Store, StoredDiscrepancy, reads::UNPAID};
+use super::{Result, Store, StoredDiscrepancy, reads::unpaid_status};
 use crate::domain::{DISCREPANCY_PREFIX, Kind, Operation, Status, serial};
 
 pub enum ReviewItem {
@@ -47,8 +47,8 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<Operation>> {
         let condition = format!(
-            "status {} AND {UNPAID} AND id > $2 AND id < $3 ORDER BY status, id LIMIT $4",
-            self.pool.dialect().probes_for("$1")
+            "{} AND id > $2 AND id < $3 ORDER BY status, id LIMIT $4",
+            unpaid_status(&self.pool.dialect().probes_for("$1"))
         );
         let mut rows = Vec::new();
         for prefix in [Kind::Charge, Kind::Refund].map(Kind::id_prefix) {

@@ -257,8 +257,7 @@ async fn a_cancelled_payment_is_never_announced_as_paid(db: Database) {
     (app.gateway).always(Call::Lookup, Act::HoldAnswer(gate.clone()));
     let id = app.pay(order()).await.id().to_owned();
     for _ in 0..2 {
-        let cancel = format!("/payments/{id}/cancel");
-        assert_eq!(app.post(&cancel, Value::Null).await["status"], "UNKNOWN");
+        assert_eq!(app.cancel(&id).await["status"], "UNKNOWN");
     }
     gate.open();
 

@@ -166,8 +166,7 @@ async fn a_paid_order_is_refused_whichever_gateway_and_the_key_stays_free(db: Da
 async fn a_repeat_of_a_cancelled_payment_says_to_deliver_nothing(db: Database) {
     let (app, order) = (TestApp::start(db).await, order());
     let paid = app.pay(&order).await;
-    app.post(&format!("/payments/{}/cancel", paid.id()), Value::Null)
-        .await;
+    app.cancel(paid.id()).await;
 
     let repeat = app.pay(&order).await;
     assert_eq!(repeat.outcome(), "409 PAYMENT_CANCELLED");

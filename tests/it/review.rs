@@ -536,8 +536,7 @@ async fn a_payment_accepted_with_another_amount_is_refunded_only_by_hand(db: Dat
 
     let asked = app.refund(&id, "key", json!({"amount": 10_000})).await;
     assert_eq!(asked.outcome(), "200 MANUAL_REVIEW NEEDS_OPERATOR");
-    app.post(&format!("/payments/{id}/cancel"), Value::Null)
-        .await;
+    app.cancel(&id).await;
 
     let queue = app.get("/admin/review").await;
     let owed: Vec<_> = queue.items().iter().map(|it| &it["amount"]).collect();
@@ -550,8 +549,7 @@ async fn late_proof_settles_a_compensation_that_was_declined(db: Database) {
     let app = quick_to_review(db).start().await;
     let id = app.pay(order()).await.id().to_owned();
     app.gateway.next(Call::Refund, [Act::Decline("TOO_OLD")]);
-    app.post(&format!("/payments/{id}/cancel"), Value::Null)
-        .await;
+    app.cancel(&id).await;
     let refunds = app.get(&format!("/payments/{id}/refunds")).await;
     let refund = refunds.items()[0]["refundId"].as_str().unwrap();
     app.reaches(refund, "MANUAL_REVIEW").await;

@@ -193,8 +193,7 @@ async fn unresolved_rows_keep_their_gateway_from_changing(db: Database) {
     assert_eq!(refund.outcome(), "409 GATEWAY_NOT_CONFIGURED");
 
     // What a cancel then owes does not keep the service from starting, and is sent if it can be.
-    let path = format!("/payments/{}/cancel", doubtful.id());
-    assert_eq!(app.post(&path, Value::Null).await.status, 200);
+    assert_eq!(app.cancel(doubtful.id()).await.status, 200);
     let app = app.restart().await;
     let owed = app.get("/refunds").await;
     assert_eq!(owed.items()[0]["gatewayCode"], "GATEWAY_NOT_CONFIGURED");

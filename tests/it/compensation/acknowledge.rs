@@ -44,7 +44,7 @@ async fn a_payment_that_nobody_acknowledges_is_returned_across_a_kill(db: Databa
         "409 PAYMENT_CANCELLED"
     );
     assert_eq!(app.pay(&order).await.outcome(), "409 PAYMENT_CANCELLED");
-    assert_eq!(cancel(&app, &id).await["cancelReason"], "NOT_ACKNOWLEDGED");
+    assert_eq!(app.cancel(&id).await["cancelReason"], "NOT_ACKNOWLEDGED");
     assert!(returned(&app, &without_window, 0).await.is_empty());
 }
 
@@ -106,7 +106,7 @@ async fn a_cancel_overrules_an_acknowledgement_in_either_order(db: Database) {
     assert_eq!(acknowledge(&app, &after).await.status, 200);
 
     for id in [before, after] {
-        assert_eq!(cancel(&app, &id).await["cancelReason"], "REQUESTED");
+        assert_eq!(app.cancel(&id).await["cancelReason"], "REQUESTED");
         assert_eq!(
             acknowledge(&app, &id).await.outcome(),
             "409 PAYMENT_CANCELLED"

@@ -26,7 +26,7 @@ async fn cancelling_a_paid_payment_returns_what_remains_once(db: Database) {
     let id = paid(&app, order()).await;
     refund(&app, &id, 2_000).await;
 
-    let replies = join_all((0..10).map(|n| cancel(app.at(n), &id))).await;
+    let replies = join_all((0..10).map(|n| app.at(n).cancel(&id))).await;
 
     for reply in &replies {
         assert_eq!(reply.outcome(), "200 PAID");
@@ -37,7 +37,7 @@ async fn cancelling_a_paid_payment_returns_what_remains_once(db: Database) {
     let refunds = returned(&app, &id, PRICE).await;
     assert_eq!(refunds, ["API SUCCEEDED 2000", "CANCEL SUCCEEDED 40000"]);
     let settled = app.fetch(&id).await.body;
-    assert_eq!(cancel(&app, &id).await.body, settled);
+    assert_eq!(app.cancel(&id).await.body, settled);
 }
 
 async fn the_order_is_free_again_only_when_the_money_is_back(db: Database) {
@@ -46,7 +46,7 @@ async fn the_order_is_free_again_only_when_the_money_is_back(db: Database) {
     let id = paid(&app, &order).await;
     app.gateway
         .next(Call::Refund, [Act::HoldRequest(gate.clone())]);
-    cancel(&app, &id).await;
+    app.cancel(&id).await;
     app.gateway.wait_for(Call::Refund, 1).await;
 
     let second = order.with_new_key();
@@ -68,7 +68,7 @@ async fn cancelling_a_failed_payment_moves_nothing(db: Database) {
     let declined = app.pay(&order).await;
     let second = paid(&app, order.with_new_key()).await;
 
-    let reply = cancel(&app, declined.id()).await;
+    let reply = app.cancel(declined.id()).await;
 
     assert_eq!(reply.outcome(), "200 FAILED CARD_DECLINED");
     assert_eq!(reply["cancelReason"], "REQUESTED");
@@ -87,7 +87,7 @@ async fn a_charge_cancelled_in_flight_is_returned_and_never_announced_as_paid(db
     let charge = app.gateway.wait_for(Call::Charge, 1).await.remove(0);
     let id = text(&charge.body["paymentId"]);
 
-    assert_eq!(cancel(app.at(1), id).await.outcome(), "200 PENDING");
+    assert_eq!(app.at(1).cancel(id).await.outcome(), "200 PENDING");
     gate.open();
 
     let reply = paying.await.unwrap().unwrap();
@@ -112,7 +112,7 @@ async fn a_cancelled_payment_that_proves_paid_is_returned_across_a_kill(db: Data
     let app = Setup::on(db).without_reconciler().start().await;
     let order = order();
     let id = charged_in_doubt(&app, &order).await;
-    assert_eq!(cancel(&app, &id).await["status"], "UNKNOWN");
+    assert_eq!(app.cancel(&id).await["status"], "UNKNOWN");
     assert_eq!(app.pay(&order).await.outcome(), "409 PAYMENT_CANCELLED");
     assert!(refunds_of(&app, &id).await.is_empty());
     app.process.kill().await;
@@ -143,7 +143,7 @@ async fn a_cancelled_payment_that_never_arrived_fails(db: Database) {
     let reply = app.pay(&order).await;
     app.gateway.wait_for(Call::Lookup, 1).await;
 
-    assert_eq!(cancel(&app, reply.id()).await["status"], "UNKNOWN");
+    assert_eq!(app.cancel(reply.id()).await["status"], "UNKNOWN");
     gate.open();
 
     let settled = app.settled(reply.id()).await;
@@ -165,7 +165,7 @@ async fn a_cancelled_payment_in_review_is_returned_when_proof_arrives(db: Databa
     app.reaches(&id, "MANUAL_REVIEW").await;
 
     assert_eq!(
-        cancel(&app, &id).await.outcome(),
+        app.cancel(&id).await.outcome(),
         "200 MANUAL_REVIEW UNRESOLVED"
     );
     app.gateway.always(Call::Lookup, Act::Obey);
@@ -199,7 +199,7 @@ async fn cancel_races_the_charge_and_the_reconciler(db: Database) {
         let id = text(&charge.body["paymentId"]).to_owned();
         app.gateway.wait_for(Call::Lookup, round.div_ceil(2)).await;
 
-        let (cancelled, ()) = tokio::join!(cancel(app.at(1), &id), async {
+        let (cancelled, ()) = tokio::join!(app.at(1).cancel(&id), async {
             tokio::time::sleep(std::time::Duration::from_millis(round as u64 / 2)).await;
             gate.open();
         });
@@ -219,7 +219,7 @@ async fn cancel_races_manual_refunds(db: Database) {
         let id = paid(&app, order()).await;
         // The cancel has another place in each round's queue.
         let calls = (0..6).map(async |n| match n == round {
-            true => cancel(app.at(n), &id).await,
+            true => app.at(n).cancel(&id).await,
             false => refund(app.at(n), &id, 10_000).await,
         });
         let replies = join_all(calls).await;
@@ -240,7 +240,7 @@ async fn cancel_takes_over_from_a_manual_refund_that_fails(db: Database) {
         .always(Call::RefundLookup, Act::Only(Answer::Status(503)));
     assert_eq!(refund(&app, &id, 30_000).await["status"], "UNKNOWN");
 
-    cancel(app.at(1), &id).await;
+    app.at(1).cancel(&id).await;
     app.once(&id, "partly refunded", |it| it["refundedAmount"] == 12_000)
         .await;
     let failed = Answer::Json(200, json!({"status": "FAILED"}));
@@ -261,14 +261,14 @@ async fn a_declined_compensation_waits_for_an_operator(db: Database) {
     let id = paid(&app, order()).await;
     app.gateway
         .next(Call::Refund, [Act::Decline("CARD_CLOSED")]);
-    cancel(&app, &id).await;
+    app.cancel(&id).await;
     let compensation = refunds_of(&app, &id).await.remove(0);
     let refund_id = text(&compensation["refundId"]);
 
     let declined = app.settled(refund_id).await;
     assert_eq!(declined.outcome(), "200 MANUAL_REVIEW REFUND_DECLINED");
     assert_eq!(declined["gatewayCode"], "CARD_CLOSED");
-    assert_eq!(cancel(&app, &id).await["refundableAmount"], 0);
+    assert_eq!(app.cancel(&id).await["refundableAmount"], 0);
     let_the_reconciler_catch_up(&app).await;
     assert_eq!(app.fetch(refund_id).await.body, declined.body);
     assert_eq!(refunds_of(&app, &id).await.len(), 1);
@@ -285,7 +285,7 @@ async fn a_compensation_outlasts_an_outage_and_refused_credentials(db: Database)
     let refusals = [401, 429, 401, 503, 503].map(|status| Act::Only(Answer::Status(status)));
     app.gateway.next(Call::Refund, refusals);
 
-    cancel(&app, &id).await;
+    app.cancel(&id).await;
 
     assert_eq!(returned(&app, &id, PRICE).await, ["CANCEL SUCCEEDED 42000"]);
     assert_eq!(app.gateway.count(Call::Refund), 6);

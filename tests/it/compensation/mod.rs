@@ -66,11 +66,6 @@ async fn refund(app: &TestApp, payment_id: &str, amount: u64) -> Reply {
         .await
 }
 
-async fn cancel(app: &TestApp, id: &str) -> Reply {
-    app.post(&format!("/payments/{id}/cancel"), Value::Null)
-        .await
-}
-
 async fn acknowledge(app: &TestApp, id: &str) -> Reply {
     app.post(&format!("/payments/{id}/acknowledge"), Value::Null)
         .await

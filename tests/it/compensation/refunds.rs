@@ -368,7 +368,7 @@ async fn a_reservation_whose_commit_went_unheard_is_made_once(db: Database) {
     assert_eq!(reply.outcome(), "200 SUCCEEDED");
 
     proxy.lose_commit_answer("REQUESTED");
-    assert_eq!(cancel(&app, &id).await.status, 200);
+    assert_eq!(app.cancel(&id).await.status, 200);
     assert!(!proxy.is_waiting_to_lose_an_answer());
     let refunds = returned(&app, &id, PRICE).await;
     assert_eq!(refunds, ["API SUCCEEDED 2000", "CANCEL SUCCEEDED 40000"]);

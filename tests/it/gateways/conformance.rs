@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::{cancel, paid, peer::Peer, pg_ref, refund};
+use super::{paid, peer::Peer, pg_ref, refund};
 use crate::support::*;
 
 with_every_gateway!(
@@ -394,7 +394,7 @@ async fn a_payment_cancelled_while_unknown_is_refunded_once_found(peer: Peer, db
     peer.always(Call::Lookup, Act::HoldRequest(lookup.clone()));
     let payment = app.pay(peer.order()).await;
 
-    cancel(&app, &payment).await;
+    assert_eq!(app.cancel(payment.id()).await.status, 200);
     lookup.open();
 
     app.once(payment.id(), "refunded", |it| {

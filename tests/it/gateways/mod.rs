@@ -31,11 +31,6 @@ async fn refund(app: &TestApp, payment: &Reply, amount: i64) -> Reply {
         .await
 }
 
-async fn cancel(app: &TestApp, payment: &Reply) {
-    let path = format!("/payments/{}/cancel", payment.id());
-    assert_eq!(app.post(&path, Value::Null).await.status, 200);
-}
-
 fn pg_ref(reply: &Reply) -> &str {
     reply.subject()["pgRef"].as_str().unwrap()
 }

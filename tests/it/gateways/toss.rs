@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    backdate_sending, cancel, discrepancies,
+    backdate_sending, discrepancies,
     fakes::{Fake, TOSS_SECRET, Toss, answer, toss_error},
     notify, paid,
     peer::Peer,
@@ -212,7 +212,7 @@ async fn a_payment_key_pays_for_one_order(db: Database) {
         app.pay(&second).await.outcome(),
         "409 PAYMENT_METHOD_IN_USE"
     );
-    cancel(&app, &payment).await;
+    assert_eq!(app.cancel(payment.id()).await.status, 200);
     app.once(payment.id(), "refunded", |it| {
         it["refundedAmount"] == 42_000
     })

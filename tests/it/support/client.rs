@@ -219,6 +219,11 @@ impl Client {
         Reply::to(request.header("idempotency-key", key).json(&body)).await
     }
 
+    pub async fn cancel(&self, id: &str) -> Reply {
+        self.post(&format!("/payments/{id}/cancel"), Value::Null)
+            .await
+    }
+
     /// A payment or a refund, by its id.
     pub async fn fetch(&self, id: &str) -> Reply {
         let collection = if id.starts_with("ref_") {
