@@ -18,7 +18,7 @@ mod sandbox;
 mod store;
 mod worker;
 
-use std::{io, process::ExitCode, thread};
+use std::{env, io, process::ExitCode, thread};
 
 use clap::Parser;
 use tokio::runtime::Builder;
@@ -28,11 +28,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> io::Result<ExitCode> {
     let cli = cli::Cli::parse();
-    // Every payment waits for the thread that commits, so that one is left a core.
-    let workers = thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
-    let runtime = Builder::new_multi_thread()
-        .worker_threads(workers)
-        .enable_all()
-        .build()?;
-    Ok(runtime.block_on(cli.run()))
+    let mut runtime = Builder::new_multi_thread();
+    if env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        // Every payment waits for the thread that commits, so that one is left a core.
+        let workers = thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
+        runtime.worker_threads(workers);
+    }
+    let runtime = runtime.enable_all().build()?;
+    let code = runtime.block_on(cli.run());
+    // The grace is over: a call that hangs on the disk must not keep the process alive.
+    runtime.shutdown_background();
+    Ok(code)
 }

@@ -163,3 +163,30 @@ pub fn shows_a_gap(row: &Operation, finding: &Finding, window: &Range<Time>, now
     };
     inside.contains(at) && inside.contains(&row.created_at)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_shorter_than_the_lists_lag_still_has_an_inside() {
+        let minute = |n: i64| Time(1_800_000_000_000 + n * 60_000);
+        let is_gap_at = |n| {
+            let currency = Currency::parse("KRW").unwrap();
+            let (name, money) = (
+                String::new,
+                Money {
+                    amount: 1,
+                    currency,
+                },
+            );
+            let row = Operation::new(Kind::Charge, name(), name(), name(), money, minute(n));
+            let found = Finding::Moved(Receipt {
+                at: Some(minute(n)),
+                ..Receipt::default()
+            });
+            shows_a_gap(&row, &found, &(minute(0)..minute(20)), minute(600))
+        };
+        assert_eq!([4, 5, 14, 15].map(is_gap_at), [false, true, true, false]);
+    }
+}

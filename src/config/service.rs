@@ -115,7 +115,8 @@ fn read_server(section: &mut Section, drain: Duration) -> Result<ServerSettings>
 }
 
 fn read_database(section: &mut Section) -> Result<DatabaseSettings> {
-    let expected = "sqlite://FILE (not in memory) or postgres://USER:PASSWORD@HOST/NAME";
+    let expected =
+        "sqlite://FILE (not in memory, and without options) or postgres://USER:PASSWORD@HOST/NAME";
     Ok(DatabaseSettings {
         url: section.required("url", form(expected, parse_database_url))?,
         max_connections: section.required("max_connections", whole(1..=1000))?,
@@ -127,7 +128,12 @@ fn parse_database_url(text: &str) -> Option<DatabaseUrl> {
     match text.split_once(':')?.0 {
         "postgres" | "postgresql" => Some(DatabaseUrl::Postgres(Box::new(text.parse().ok()?))),
         // A database in memory would forget who has paid.
-        "sqlite" if !text.contains(":memory:") && !text.contains("mode=memory") => {
+        "sqlite" if !text.contains(":memory:") => {
+            let (_, parameters) = text.split_once('?').unwrap_or_default();
+            // The file is made if it is missing, and any other parameter would go unheeded.
+            if !["", "mode=rwc"].contains(&parameters) {
+                return None;
+            }
             let options: SqliteConnectOptions = text.parse().ok()?;
             let file = options.get_filename();
             file.file_name().map(|_| DatabaseUrl::Sqlite(file.into()))

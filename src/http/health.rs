@@ -1,6 +1,6 @@
 //! What monitoring asks for. None of it needs a key.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{Json, http::header::CONTENT_TYPE, response::IntoResponse};
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ use super::{Problem, State};
 use crate::{
     clock,
     metrics::{METRICS, WHOLE},
+    payments::Payments,
     store::{Store, StoreError, UNRESOLVED},
 };
 
@@ -63,8 +64,8 @@ pub async fn metrics(service: State) -> impl IntoResponse {
             .with_label_values(&name)
             .set(load.capacity as i64);
     }
-    let counted = timeout(PATIENCE, count_rows(&service.payments.store)).await;
-    let store_up = matches!(counted, Ok(Ok(())));
+    let counted = timeout(PATIENCE, count_in_turn(service.payments.clone())).await;
+    let store_up = counted.unwrap_or(false);
     METRICS
         .store_up
         .with_label_values(WHOLE)
@@ -72,10 +73,19 @@ pub async fn metrics(service: State) -> impl IntoResponse {
     ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render())
 }
 
-async fn count_rows(store: &Store) -> Result<(), StoreError> {
-    // However many scrape at once, they use one connection.
+/// However many scrape at once, they use one connection. A query outlives a scrape that gives up,
+/// so the turn goes with the query.
+async fn count_in_turn(payments: Arc<Payments>) -> bool {
     static COUNTING: Mutex<()> = Mutex::const_new(());
-    let _turn = COUNTING.lock().await;
+    let turn = COUNTING.lock().await;
+    let counting = tokio::spawn(async move {
+        let _turn = turn;
+        count_rows(&payments.store).await.is_ok()
+    });
+    counting.await.unwrap_or(false)
+}
+
+async fn count_rows(store: &Store) -> Result<(), StoreError> {
     let (backlog, now) = (store.backlog().await?, clock::now());
     for status in UNRESOLVED {
         let rows = backlog.iter().find(|rows| rows.status == status);

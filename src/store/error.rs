@@ -9,6 +9,8 @@ pub enum StoreError {
     Conflict,
     #[error("a stored row is unreadable: {0}")]
     Unreadable(String),
+    #[error("the database's file is missing, or has been replaced")]
+    FileGone,
     #[error("the connection to the database is closed")]
     Closed,
     #[error("{0}")]

@@ -9,7 +9,7 @@ use super::{
     connection::Connection,
     dialect::Dialect,
     postgres,
-    sqlite::{self, Lender},
+    sqlite::{self, DatabaseFile, Lender},
 };
 use crate::config::{DatabaseSettings, DatabaseUrl};
 
@@ -35,10 +35,16 @@ impl Pool {
     pub fn new(settings: &DatabaseSettings) -> Pool {
         match &settings.url {
             DatabaseUrl::Postgres(options) => Pool::Postgres(postgres::pool(options, settings)),
-            DatabaseUrl::Sqlite(file) => Pool::Sqlite {
-                readers: Lender::of_readers(file, settings.max_connections.min(SQLITE_READERS)),
-                writer: Lender::of_the_writer(file),
-            },
+            DatabaseUrl::Sqlite(path) => {
+                let file = Arc::new(DatabaseFile::at(path));
+                Pool::Sqlite {
+                    readers: Lender::of_readers(
+                        &file,
+                        settings.max_connections.min(SQLITE_READERS),
+                    ),
+                    writer: Lender::of_the_writer(&file),
+                }
+            }
         }
     }
 

@@ -13,7 +13,11 @@ on_postgres!(
     a_stricter_kind_of_commit_is_kept,
     an_unreachable_database_stops_the_start_and_keeps_its_password,
 );
-on_sqlite!(commits_are_fully_synchronous, one_server_owns_the_file);
+on_sqlite!(
+    commits_are_fully_synchronous,
+    one_server_owns_the_file,
+    nothing_is_charged_once_the_file_is_gone_or_replaced
+);
 
 fn impatient(db: Database) -> Setup {
     Setup::on(db).set("database.timeout", "3s")
@@ -209,6 +213,25 @@ async fn one_server_owns_the_file(db: Database) {
             .await
             .contains("several instances need PostgreSQL")
     );
+    assert_eq!(app.pay(order()).await.outcome(), "200 PAID");
+}
+
+async fn nothing_is_charged_once_the_file_is_gone_or_replaced(db: Database) {
+    let app = TestApp::start(db).await;
+    assert_eq!(app.pay(order()).await.outcome(), "200 PAID");
+    let [file, aside] = ["test.db", "aside.db"].map(|name| app.db.folder().join(name));
+    let assert_refuses = async || {
+        assert_eq!(app.pay(order()).await.outcome(), "503 STORE_UNAVAILABLE");
+        assert_eq!(app.get("/readyz").await.status, 503);
+    };
+
+    std::fs::rename(&file, &aside).unwrap();
+    assert_refuses().await;
+    std::fs::copy(&aside, &file).unwrap();
+    assert_refuses().await;
+    assert_eq!(app.gateway.count(Call::Charge), 1);
+
+    std::fs::rename(&aside, &file).unwrap();
     assert_eq!(app.pay(order()).await.outcome(), "200 PAID");
 }
 

@@ -137,3 +137,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_queued_refund_keeps_its_place_when_its_sender_reports_no_call() {
+    let mut queued = payment();
+    (queued.kind, queued.refund.origin) = (Kind::Refund, Some(Origin::Api));
+    (queued.status, queued.reason) = (Status::Unknown, Some(Reason::Queued));
+    let unsent = Evidence::Refused {
+        sender: Sender(1),
+        refusal: Refusal::Unavailable,
+        code: None,
+    };
+    assert_eq!(after(&queued, &unsent, START), queued);
+}

@@ -1,8 +1,10 @@
-//! Making a SQLite file ready to be served.
+//! The SQLite file itself: its schema, its one server, and its staying where it is.
 
 use std::{
     fs::{File, TryLockError},
-    path::Path,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::OnceLock,
     time::Duration,
 };
 
@@ -12,7 +14,35 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
 
-use crate::store::pool::{UNMIGRATED, UNREACHABLE};
+use crate::store::{
+    StoreError,
+    pool::{UNMIGRATED, UNREACHABLE},
+};
+
+pub struct DatabaseFile {
+    pub(super) path: PathBuf,
+    /// Its device and inode, when it was first used.
+    identity: OnceLock<(u64, u64)>,
+}
+
+impl DatabaseFile {
+    pub fn at(path: &Path) -> DatabaseFile {
+        DatabaseFile {
+            path: path.to_owned(),
+            identity: OnceLock::new(),
+        }
+    }
+
+    /// SQLite goes on committing to a file that has been deleted or replaced. The next start would
+    /// know nothing of those payments, and charge their repeats.
+    pub(super) fn ensure_in_place(&self) -> Result<(), StoreError> {
+        let found = self.path.metadata().map(|it| (it.dev(), it.ino()));
+        match found {
+            Ok(found) if *self.identity.get_or_init(|| found) == found => Ok(()),
+            Ok(_) | Err(_) => Err(StoreError::FileGone),
+        }
+    }
+}
 
 /// Brings the schema up to date, and returns the lock that keeps other servers out.
 pub async fn migrate(database: &Path, timeout: Duration) -> Result<File> {

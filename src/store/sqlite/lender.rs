@@ -1,24 +1,23 @@
 //! Lends connections to a SQLite file, and keeps their blocking calls off the async threads.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard},
-};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::file::DatabaseFile;
 use crate::store::{Result, StoreError, pool::LOCK_WAIT};
 
 /// On macOS a plain fsync leaves the data in the drive's cache.
 const ALWAYS: &str =
     "PRAGMA synchronous = FULL; PRAGMA fullfsync = true; PRAGMA temp_store = MEMORY";
 const READING: &str = "PRAGMA query_only = true";
-const WRITING: &str = "PRAGMA cache_size = -4000; PRAGMA wal_autocheckpoint = 8000";
+/// The limit shrinks a write-ahead log that grew while a long read, such as a backup, pinned it.
+const WRITING: &str = "PRAGMA cache_size = -4000; PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864";
 const STATEMENTS_KEPT: usize = 100;
 
 pub struct Lender {
-    file: PathBuf,
+    file: Arc<DatabaseFile>,
     pragmas: &'static str,
     size: u32,
     places: Arc<Semaphore>,
@@ -40,18 +39,18 @@ struct Loan {
 }
 
 impl Lender {
-    pub fn of_readers(file: &Path, size: u32) -> Arc<Lender> {
+    pub fn of_readers(file: &Arc<DatabaseFile>, size: u32) -> Arc<Lender> {
         Lender::new(file, READING, size)
     }
 
     /// SQLite has one write lock, and queueing for it here is far quicker than polling for it.
-    pub fn of_the_writer(file: &Path) -> Arc<Lender> {
+    pub fn of_the_writer(file: &Arc<DatabaseFile>) -> Arc<Lender> {
         Lender::new(file, WRITING, 1)
     }
 
-    fn new(file: &Path, pragmas: &'static str, size: u32) -> Arc<Lender> {
+    fn new(file: &Arc<DatabaseFile>, pragmas: &'static str, size: u32) -> Arc<Lender> {
         Arc::new(Lender {
-            file: file.to_owned(),
+            file: file.clone(),
             pragmas,
             size,
             places: Arc::new(Semaphore::new(size as usize)),
@@ -82,7 +81,7 @@ impl Lender {
 
     fn open(&self) -> Result<Connection> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(&self.file, flags)?;
+        let connection = Connection::open_with_flags(&self.file.path, flags)?;
         connection.busy_timeout(LOCK_WAIT)?;
         connection.set_prepared_statement_cache_capacity(STATEMENTS_KEPT);
         connection.execute_batch(ALWAYS)?;
@@ -118,6 +117,7 @@ impl Link {
 
 impl Loan {
     fn connection(&mut self) -> Result<&mut Connection> {
+        self.lender.file.ensure_in_place()?;
         let connection = (self.connection.take()).map_or_else(|| self.lender.open(), Ok)?;
         Ok(self.connection.insert(connection))
     }

@@ -11,7 +11,7 @@ use rusqlite::{
     types::{FromSql, ToSqlOutput, Value as Owned, ValueRef},
 };
 
-pub use file::migrate;
+pub use file::{DatabaseFile, migrate};
 pub use lender::{Lender, Link};
 
 use super::{Query, Result, StoreError, Value};
@@ -37,8 +37,7 @@ impl Link {
             tracing::trace!(sql = &*sql, "statement");
             // `?1` is the first parameter, whereas `$1` would only be a name.
             let mut statement = connection.prepare_cached(&sql.replace('$', "?"))?;
-            let names: Arc<[String]> =
-                (statement.column_names().into_iter().map(Into::into)).collect();
+            let names: Arc<[String]> = statement.column_names().map(Into::into).collect();
             let rows = statement.query_map(rusqlite::params_from_iter(values), |row| {
                 Ok(Row {
                     names: names.clone(),

@@ -140,5 +140,8 @@ async fn let_the_reconciler_catch_up(app: &TestApp) {
 /// one, which a loaded machine does not trip.
 async fn restart_with_timeout(app: TestApp, timeout: &str) -> TestApp {
     app.process.kill().await;
+    // The kill may have met the reconciler holding a lease, which would be long too.
+    let end_leases = "UPDATE operations SET due_at = 0 WHERE due_at IS NOT NULL";
+    app.db.execute(end_leases).await;
     app.setup().with_timeout(timeout).start().await
 }
