@@ -18,7 +18,7 @@ mod sandbox;
 mod store;
 mod worker;
 
-use std::{env, io, process::ExitCode, thread};
+use std::{env, io, num::NonZeroUsize, process::ExitCode, thread};
 
 use clap::Parser;
 use tokio::runtime::Builder;
@@ -28,15 +28,21 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> io::Result<ExitCode> {
     let cli = cli::Cli::parse();
-    let mut runtime = Builder::new_multi_thread();
-    if env::var_os("TOKIO_WORKER_THREADS").is_none() {
-        // Every payment waits for the thread that commits, so that one is left a core.
-        let workers = thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
-        runtime.worker_threads(workers);
-    }
-    let runtime = runtime.enable_all().build()?;
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(workers().get())
+        .enable_all()
+        .build()?;
     let code = runtime.block_on(cli.run());
     // The grace is over: a call that hangs on the disk must not keep the process alive.
     runtime.shutdown_background();
     Ok(code)
+}
+
+/// Every payment waits for the thread that commits, so that one is left a core.
+fn workers() -> NonZeroUsize {
+    let asked = env::var("TOKIO_WORKER_THREADS")
+        .ok()
+        .and_then(|count| count.parse().ok());
+    let spare = || NonZeroUsize::new(thread::available_parallelism().ok()?.get() - 1);
+    asked.or_else(spare).unwrap_or(NonZeroUsize::MIN)
 }

@@ -136,7 +136,9 @@ fn parse_database_url(text: &str) -> Option<DatabaseUrl> {
             }
             let options: SqliteConnectOptions = text.parse().ok()?;
             let file = options.get_filename();
-            file.file_name().map(|_| DatabaseUrl::Sqlite(file.into()))
+            // SQLite would read that as a URL of its own.
+            let is_path = file.file_name().is_some() && !file.to_str()?.starts_with("file:");
+            is_path.then(|| DatabaseUrl::Sqlite(file.into()))
         }
         _ => None,
     }

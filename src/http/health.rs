@@ -74,7 +74,7 @@ pub async fn metrics(service: State) -> impl IntoResponse {
 }
 
 /// However many scrape at once, they use one connection. A query outlives a scrape that gives up,
-/// so the turn goes with the query.
+/// so the turn goes with the query, for as long as `database.timeout`.
 async fn count_in_turn(payments: Arc<Payments>) -> bool {
     static COUNTING: Mutex<()> = Mutex::const_new(());
     let turn = COUNTING.lock().await;

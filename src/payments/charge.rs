@@ -37,7 +37,7 @@ impl Payments {
             Err(cause) => return self.replay_or_invalid(request, cause).await,
         };
         let Some(slot) = gateway.admit().await else {
-            let earlier = self.store.by_key(Kind::Charge, &request.key).await?;
+            let earlier = self.made_earlier(&request.key).await?;
             return request.replay(earlier.ok_or(Rejection::GatewayBusy)?);
         };
         let call = gateway.call();

@@ -8,6 +8,7 @@ mod inquiry;
 mod refund;
 mod report;
 mod review;
+mod turned_away;
 mod unrecorded;
 mod watchers;
 
@@ -19,7 +20,7 @@ use tracing::Instrument;
 pub use charge::PaymentRequest;
 pub use refund::RefundRequest;
 
-use self::{unrecorded::Unrecorded, watchers::Watchers};
+use self::{turned_away::TurnedAway, unrecorded::Unrecorded, watchers::Watchers};
 use crate::{
     clock,
     config::{PaymentSettings, Settings},
@@ -36,6 +37,7 @@ pub struct Payments {
     policy: Policy,
     settings: PaymentSettings,
     flows: TaskTracker,
+    turned_away: TurnedAway,
     unrecorded: Unrecorded,
     watchers: Watchers,
 }
@@ -94,6 +96,7 @@ impl Payments {
             writes_events: settings.webhooks.is_some(),
             gateways: known.collect(),
         };
+        let (turned_away, questions) = TurnedAway::new();
         let (unrecorded, backlog) = Unrecorded::new();
         let payments = Arc::new(Payments {
             store,
@@ -101,9 +104,11 @@ impl Payments {
             policy,
             settings: settings.payments.clone(),
             flows: TaskTracker::new(),
+            turned_away,
             unrecorded,
             watchers: Watchers::default(),
         });
+        tokio::spawn(payments.clone().check_keys(questions));
         tokio::spawn(payments.clone().record_backlog(backlog));
         tokio::spawn(payments.clone().wake_watchers());
         payments

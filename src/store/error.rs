@@ -2,17 +2,22 @@
 pub enum StoreError {
     #[error("the database did not answer in time")]
     TimedOut,
-    #[error("the queue of writes is full")]
+    #[error("a queue for the database is full")]
     QueueFull,
     /// A row of a transaction met a unique constraint, so none of them was written.
     #[error("a row conflicts with a stored one")]
     Conflict,
     #[error("a stored row is unreadable: {0}")]
     Unreadable(String),
-    #[error("the database's file is missing, or has been replaced")]
-    FileGone,
+    #[error("the database's file cannot be reached: {0}")]
+    FileUnreachable(std::io::Error),
+    #[error("the database's file has been replaced")]
+    FileReplaced,
     #[error("the connection to the database is closed")]
     Closed,
+    /// What became of a query that served several callers.
+    #[error("{0}")]
+    Shared(std::sync::Arc<StoreError>),
     #[error("{0}")]
     Postgres(sqlx::Error),
     #[error("{0}")]

@@ -124,7 +124,8 @@ impl Store {
             .await
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Gives `work` one `database.timeout` as a whole.
+    pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let finished = tokio::time::timeout(self.timeout, work).await;
         finished.unwrap_or(Err(StoreError::TimedOut))
     }

@@ -1,5 +1,7 @@
 //! Finding operations. Every query here is served by an index.
 
+use std::collections::HashSet;
+
 use super::{
     Query, Result, Store, Value,
     columns::{OPERATION, read_entry, read_operations},
@@ -52,6 +54,15 @@ impl Store {
         let values = [key.into(), <&str>::from(kind).into()];
         self.one_where("idempotency_key = $1 AND kind = $2", values)
             .await
+    }
+
+    /// Which of `keys` a payment or a refund has.
+    pub async fn keys_in_use(&self, keys: &[String]) -> Result<HashSet<String>> {
+        let listed = self.pool.dialect().in_list("$1");
+        let select =
+            format!("SELECT idempotency_key FROM operations WHERE idempotency_key {listed}");
+        let rows = self.read(query(select, [keys.into()])).await?;
+        rows.iter().map(|row| row.get("idempotency_key")).collect()
     }
 
     pub(super) async fn holder_of_order(&self, order_id: &str) -> Result<Option<Operation>> {

@@ -7,6 +7,7 @@ use crate::support::*;
 on_both_databases!(
     a_row_whose_history_is_refused_is_not_committed,
     repeats_in_a_crowd_are_told_from_their_neighbours,
+    repeats_are_answered_in_a_crowd_that_is_turned_away,
     a_row_that_the_database_refuses_fails_no_other,
     an_unreadable_row_keeps_no_other_from_settling,
 );
@@ -76,6 +77,33 @@ async fn repeats_in_a_crowd_are_told_from_their_neighbours(db: Database) {
     }
     assert_eq!(app.gateway.count(Call::Charge), 2 * CROWD);
     assert_eq!(app.db.count("history").await, 4 * CROWD as i64);
+}
+
+async fn repeats_are_answered_in_a_crowd_that_is_turned_away(db: Database) {
+    let setup = Setup::on(db).set("gateways.main.bulkhead.max_concurrent", 1);
+    let (app, gate) = (setup.start().await, Gate::default());
+    let (earlier, mut refunded) = (order(), order());
+    let paid = app.pay(&earlier).await;
+    refunded.key = "a refund's \"key\", {too}".to_owned();
+    let refund = app.refund(paid.id(), &refunded.key, json!({"amount": 1}));
+    assert_eq!(refund.await.outcome(), "200 SUCCEEDED");
+    (app.gateway).next(Call::Charge, [Act::HoldAnswer(gate.clone())]);
+    let _held = app.begin_paying(&order());
+    app.gateway.wait_for(Call::Charge, 2).await;
+
+    let mixed = (0..CROWD).flat_map(|_| [earlier.clone(), order(), refunded.clone()]);
+    let replies = join_all(mixed.map(|order| app.pay(order))).await;
+
+    let expected = ["200 PAID", "503 GATEWAY_BUSY", "503 GATEWAY_BUSY"];
+    for (reply, expected) in replies.iter().zip(expected.iter().cycle()) {
+        assert_eq!(reply.outcome(), *expected);
+    }
+    // GATEWAY_BUSY would say that the key is unused, which nobody can tell now.
+    app.db
+        .execute("ALTER TABLE operations RENAME TO aside")
+        .await;
+    assert_eq!(app.pay(&earlier).await.outcome(), "503 STORE_UNAVAILABLE");
+    assert_eq!(app.gateway.count(Call::Charge), 2);
 }
 
 async fn a_row_that_the_database_refuses_fails_no_other(db: Database) {

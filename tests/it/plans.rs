@@ -16,7 +16,8 @@ const COPIES: i64 = 3000;
 const MAX_ROWS: f64 = 300.0;
 
 /// A statement with the first text must have run, and must use the index.
-const INDEXES: [(&str, &str); 12] = [
+const INDEXES: [(&str, &str); 13] = [
+    ("SELECT idempotency_key FROM", "operations_by_key"),
     ("WHERE idempotency_key = $", "operations_by_key"),
     ("WHERE order_key = $", "operations_by_order"),
     ("WHERE pg_ref ", "operations_by_reference"),
@@ -96,8 +97,20 @@ async fn fill(app: &TestApp) {
     copy(&app.db, "discrepancies", "id = 'dsc_0'", &changes).await;
 }
 
+async fn overflow_the_bulkhead(app: &TestApp) {
+    const BULKHEAD: usize = 20;
+    let (gate, earlier) = (Gate::default(), app.gateway.count(Call::Charge));
+    (app.gateway).next(Call::Charge, vec![Act::HoldAnswer(gate.clone()); BULKHEAD]);
+    let held: Vec<_> = (0..BULKHEAD).map(|_| app.begin_paying(&order())).collect();
+    app.gateway.wait_for(Call::Charge, earlier + BULKHEAD).await;
+    assert_eq!(app.pay(order()).await.outcome(), "503 GATEWAY_BUSY");
+    gate.open();
+    futures_util::future::join_all(held).await;
+}
+
 /// Does everything that reads or writes the database, and returns the audit's log.
 async fn exercise(app: &TestApp, receiver: &Receiver) -> String {
+    overflow_the_bulkhead(app).await;
     let first = order();
     let paid = app.pay(&first).await;
     let (id, pg_ref) = (paid.id(), paid["pgRef"].as_str().unwrap());

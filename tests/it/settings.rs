@@ -21,7 +21,7 @@ async fn a_bad_setting_is_named_and_its_value_is_not_shown(db: Database) {
         "server.listn": [PRIVATE],
         "server.listen": ["8080", "127.0.0.1:99999"],
         "server.shutdown_grace": [90, "-1s", "999999999999y"],
-        "database.url": [PRIVATE, "payonce.db", "sqlite::memory:", "sqlite://", "sqlite://a.db?mode=memory", "sqlite://a.db?mode=ro", "sqlite://no/such/folder.db"],
+        "database.url": [PRIVATE, "payonce.db", "sqlite::memory:", "sqlite://", "sqlite://a.db?mode=memory", "sqlite://a.db?mode=ro", "sqlite:file:a.db", "sqlite://no/such/folder.db"],
         "database.max_connections": [0, -1, 2.5, PRIVATE, [1]],
         "auth.api_keys": [[PRIVATE], [["nested"]]],
         "auth.operator_keys": [[API_KEY]],

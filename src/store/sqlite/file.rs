@@ -36,11 +36,10 @@ impl DatabaseFile {
     /// SQLite goes on committing to a file that has been deleted or replaced. The next start would
     /// know nothing of those payments, and charge their repeats.
     pub(super) fn ensure_in_place(&self) -> Result<(), StoreError> {
-        let found = self.path.metadata().map(|it| (it.dev(), it.ino()));
-        match found {
-            Ok(found) if *self.identity.get_or_init(|| found) == found => Ok(()),
-            Ok(_) | Err(_) => Err(StoreError::FileGone),
-        }
+        let found = self.path.metadata().map_err(StoreError::FileUnreachable)?;
+        let found = (found.dev(), found.ino());
+        let is_same = *self.identity.get_or_init(|| found) == found;
+        is_same.then_some(()).ok_or(StoreError::FileReplaced)
     }
 }
 
