@@ -51,11 +51,13 @@ need_node() {
     cp "$tools/package-lock.json" "$node_modules/.installed"
 }
 
-# need_faketime: exports the path of the library with which the storm falsifies clocks.
+# need_faketime: exports the paths of the libraries with which the storm falsifies clocks.
 need_faketime() {
-    local library='/usr/lib/*/faketime/libfaketimeMT.so.1'
+    local library='/usr/lib/*/faketime/libfaketimeMT.so.1' ahead=$PWD/target/plain_wait.so
     [ -z "${PAYONCE_TEST_FAKETIME:-}" ] || return 0
     compgen -G "$library" >/dev/null || install_packages libfaketime
-    PAYONCE_TEST_FAKETIME=$(compgen -G "$library" | head -n 1)
+    mkdir -p target
+    cc -shared -fPIC -Wall -Wextra -Werror tests/storm/rig/plain_wait.c -o "$ahead"
+    PAYONCE_TEST_FAKETIME=$ahead:$(compgen -G "$library" | head -n 1)
     export PAYONCE_TEST_FAKETIME
 }

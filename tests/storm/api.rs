@@ -175,6 +175,14 @@ impl Api {
         response.is_ok_and(|response| response.status() == 200)
     }
 
+    pub async fn readiness(&self, instance: SocketAddr) -> String {
+        let asking = self.http.get(format!("http://{instance}/readyz"));
+        match asking.timeout(Duration::from_secs(5)).send().await {
+            Ok(response) => response.status().to_string(),
+            Err(error) => format!("{:#}", anyhow::Error::from(error)),
+        }
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         let began = Instant::now();
         loop {

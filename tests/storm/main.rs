@@ -83,6 +83,11 @@ fn trials(seed: u64) -> Vec<Trial> {
             scenarios::disagreeing_clocks,
         ),
         trial(
+            "a_false_clock_leaves_the_databases_timeouts_working",
+            with_false_clocks(postgres),
+            scenarios::timeouts_under_a_false_clock,
+        ),
+        trial(
             "a_failing_gateway_sees_no_more_retries_than_the_budget",
             sqlite,
             scenarios::retry_budget,

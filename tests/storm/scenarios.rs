@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use sqlx::{Connection, Executor, PgConnection};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::Reply;
@@ -172,4 +173,24 @@ pub async fn disagreeing_clocks(layout: Layout) -> Result<()> {
     rig.instances[0].clock.set(0)?;
     rig.instances[0].restart(libc::SIGKILL).await?;
     ensure_all_settles(&rig).await
+}
+
+/// The service counts on them to end a deadlock, so a rig that broke them would hang a storm.
+pub async fn timeouts_under_a_false_clock(layout: Layout) -> Result<()> {
+    let rig = Rig::start(Layout {
+        instances: 1,
+        ..layout
+    })
+    .await?;
+    let postgres = rig.postgres.as_ref().context("no PostgreSQL")?;
+    postgres.clock.set(600)?;
+    postgres.restart(libc::SIGINT).await?;
+    let mut session = PgConnection::connect(&postgres.url()).await?;
+    session.execute("SET statement_timeout = 200").await?;
+    let waited = session.execute("SELECT pg_sleep(10)").await;
+    ensure!(
+        waited.is_err_and(|error| error.to_string().contains("statement timeout")),
+        "PostgreSQL's timeout did not fire while it waited"
+    );
+    Ok(())
 }

@@ -31,6 +31,14 @@ pub struct Outcome {
 }
 
 pub async fn run(rig: Arc<Rig>, size: Size) -> Result<Outcome> {
+    match weather(rig.clone(), size).await {
+        Ok(outcome) => Ok(outcome),
+        // The logs are removed with the rig.
+        Err(error) => Err(error.context(rig.last_words().await)),
+    }
+}
+
+async fn weather(rig: Arc<Rig>, size: Size) -> Result<Outcome> {
     let began = Instant::now();
     for gateway in &rig.gateways {
         gateway.set(Weather::Stormy(size.fault_rate));

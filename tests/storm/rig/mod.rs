@@ -170,6 +170,20 @@ impl Rig {
         format!("order-{}", self.orders.bump())
     }
 
+    /// How each process answers now, and the end of its log.
+    pub async fn last_words(&self) -> String {
+        let mut words = format!("{} broke off.", self.layout.database);
+        for instance in &self.instances {
+            let ready = self.api.readiness(instance.address()).await;
+            let log = process::log_tail(&instance.log);
+            words += &format!("\nAn instance, whose /readyz gives {ready}:\n{log}");
+        }
+        if let Some(postgres) = &self.postgres {
+            words += &format!("\nPostgreSQL:\n{}", process::log_tail(&postgres.log));
+        }
+        words
+    }
+
     /// The clock that the service goes by.
     pub fn clock(&self) -> &Clock {
         match &self.postgres {

@@ -23,7 +23,7 @@ pub struct Postgres {
     disk: Arc<Disk>,
     port: Port,
     password: String,
-    log: PathBuf,
+    pub log: PathBuf,
     server: Mutex<Option<Child>>,
 }
 
