@@ -19,6 +19,7 @@ on_both_databases!(
     fifty_keys_for_one_order_charge_once,
 );
 on_postgres!(two_instances_charge_a_key_once);
+on_sqlite!(a_gateway_is_found_by_its_host_name);
 
 async fn an_approved_payment_is_paid_and_reads_back_the_same(db: Database) {
     let app = TestApp::start(db).await;
@@ -337,4 +338,11 @@ async fn two_instances_charge_a_key_once(db: Database) {
         &setup.gateway,
         &["200 PAID", "409 PAYMENT_IN_PROGRESS"],
     );
+}
+
+async fn a_gateway_is_found_by_its_host_name(db: Database) {
+    let setup = Setup::on(db);
+    let url = setup.gateway.url().replace("127.0.0.1", "localhost");
+    let app = setup.set("gateways.main.base_url", url).start().await;
+    assert_eq!(app.pay(order()).await.outcome(), "200 PAID");
 }

@@ -1,12 +1,15 @@
 //! The HTTP client for calls that we make, with every helpful default that could repeat or divert
 //! a request turned off.
 
+mod resolver;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use reqwest::{Client, redirect, retry};
 use url::Url;
 
+use self::resolver::Resolver;
 use crate::config::is_loopback;
 
 pub fn client(url: &Url, connect_timeout: Duration, timeout: Duration) -> Result<Client> {
@@ -18,6 +21,7 @@ pub fn client(url: &Url, connect_timeout: Duration, timeout: Duration) -> Result
         .user_agent(concat!("payonce/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .retry(retry::never())
+        .dns_resolver(Resolver::of_the_system())
         .connect_timeout(connect_timeout)
         .timeout(timeout)
         // Shorter than servers' usual limits: a request on a closing connection is a "maybe".
