@@ -153,7 +153,14 @@ pub fn read_operations(rows: Vec<Row>) -> Result<Vec<Operation>> {
 
 pub fn read_operation(row: &Row) -> Result<Operation> {
     let id: String = row.get("id")?;
-    let unreadable = |column| StoreError::Unreadable(format!("{column} of {id}"));
+    read_operation_with(id.clone(), row).map_err(|error| match error {
+        StoreError::Unreadable(fault) => StoreError::Unreadable(format!("{fault}, in {id}")),
+        other => other,
+    })
+}
+
+fn read_operation_with(id: String, row: &Row) -> Result<Operation> {
+    let unreadable = |column| StoreError::Unreadable(format!("{column} is not valid"));
     let currency = Currency::any(&row.get::<String>("currency")?);
     let metadata = row.optional::<String>("metadata")?;
     let metadata = metadata.as_deref().map(serde_json::from_str).transpose();

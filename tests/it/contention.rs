@@ -146,19 +146,25 @@ async fn an_unreadable_row_keeps_no_other_from_settling(db: Database) {
         .always(Call::Charge, Act::ObeyThen(Answer::Reset));
     let replies = join_all((0..6).map(|_| app.pay(order()))).await;
     app.process.kill().await;
-    let damaged = replies[0].id();
-    app.db
-        .execute(&format!(
-            "UPDATE operations SET currency = '?', due_at = 0 WHERE id = '{damaged}'"
-        ))
-        .await;
+    let mut damages = vec!["currency = '?'", "reason = 'NO_SUCH_REASON'"];
+    if !app.db.is_postgres() {
+        damages.push("description = CAST(x'ff' AS TEXT)");
+    }
+    let (damaged, whole) = replies.split_at(damages.len());
+    for (reply, damage) in damaged.iter().zip(damages) {
+        let id = reply.id();
+        let update = format!("UPDATE operations SET {damage}, due_at = 0 WHERE id = '{id}'");
+        app.db.execute(&update).await;
+    }
 
     let app = app.setup().with_reconciler().start().await;
-    for reply in &replies[1..] {
+    for reply in whole {
         assert_eq!(app.settled(reply.id()).await["status"], "PAID");
     }
-    // The operator has to learn which row it is.
-    app.process.log_line(&["\"ERROR\"", damaged]).await;
+    // The operator has to learn which rows they are.
+    for reply in damaged {
+        app.process.log_line(&["\"ERROR\"", reply.id()]).await;
+    }
 }
 
 async fn a_locked_payment_stalls_no_other(db: Database) {

@@ -18,13 +18,14 @@ use super::{Query, Result, StoreError, Value};
 
 pub struct Row {
     names: Arc<[String]>,
-    cells: Vec<Owned>,
+    /// `None` for text that is not UTF-8. That spoils its own row, and not the whole query.
+    cells: Vec<Option<Owned>>,
 }
 
 impl Row {
     pub fn get<T: FromSql>(&self, column: &str) -> Result<Option<T>> {
         let at = self.names.iter().position(|name| name == column);
-        at.and_then(|at| FromSql::column_result((&self.cells[at]).into()).ok())
+        at.and_then(|at| FromSql::column_result(self.cells[at].as_ref()?.into()).ok())
             .ok_or_else(|| StoreError::Unreadable(format!("{column} is absent or of another type")))
     }
 }
@@ -41,9 +42,7 @@ impl Link {
             let rows = statement.query_map(rusqlite::params_from_iter(values), |row| {
                 Ok(Row {
                     names: names.clone(),
-                    cells: (0..names.len())
-                        .map(|at| row.get(at))
-                        .collect::<rusqlite::Result<_>>()?,
+                    cells: (0..names.len()).map(|at| row.get(at).ok()).collect(),
                 })
             })?;
             Ok(rows.collect::<rusqlite::Result<_>>()?)
