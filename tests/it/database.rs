@@ -16,7 +16,9 @@ on_postgres!(
 on_sqlite!(
     commits_are_fully_synchronous,
     one_server_owns_the_file,
-    nothing_is_charged_once_the_file_is_gone_or_replaced
+    nothing_is_charged_once_the_file_is_gone_or_replaced,
+    nothing_is_charged_once_the_working_directory_is_moved,
+    a_start_without_the_file_keeps_its_latest_commits,
 );
 
 fn impatient(db: Database) -> Setup {
@@ -233,6 +235,36 @@ async fn nothing_is_charged_once_the_file_is_gone_or_replaced(db: Database) {
 
     std::fs::rename(&aside, &file).unwrap();
     assert_eq!(app.pay(order()).await.outcome(), "200 PAID");
+}
+
+async fn nothing_is_charged_once_the_working_directory_is_moved(db: Database) {
+    let setup = Setup::on(db).set("database.url", "sqlite://test.db");
+    let app = setup.start().await;
+    let (folder, aside) = (app.db.folder(), app.db.folder().with_extension("aside"));
+
+    std::fs::rename(folder, &aside).unwrap();
+    let while_away = app.pay(order()).await;
+    std::fs::rename(&aside, folder).unwrap();
+    assert_eq!(while_away.outcome(), "503 STORE_UNAVAILABLE");
+    assert_eq!(app.pay(order()).await.outcome(), "200 PAID");
+    assert_eq!(app.gateway.count(Call::Charge), 1);
+}
+
+async fn a_start_without_the_file_keeps_its_latest_commits(db: Database) {
+    let (app, order) = (TestApp::start(db).await, order());
+    assert_eq!(app.pay(&order).await.outcome(), "200 PAID");
+    let [file, aside] = ["test.db", "aside.db"].map(|name| app.db.folder().join(name));
+    std::fs::rename(&file, &aside).unwrap();
+    app.process.terminate().await;
+
+    assert!(app.setup().refusal().await.contains("test.db-wal"));
+    std::fs::write(&file, "").unwrap();
+    assert!(app.setup().refusal().await.contains("test.db-wal"));
+
+    std::fs::rename(&aside, &file).unwrap();
+    let app = app.setup().start().await;
+    assert!(app.pay(&order).await.is_replay());
+    assert_eq!(app.gateway.count(Call::Charge), 1);
 }
 
 async fn an_unreachable_database_stops_the_start_and_keeps_its_password(db: Database) {

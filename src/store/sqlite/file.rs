@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use sqlx::{
     ConnectOptions, Connection,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
@@ -28,7 +28,8 @@ pub struct DatabaseFile {
 impl DatabaseFile {
     pub fn at(path: &Path) -> DatabaseFile {
         DatabaseFile {
-            path: path.to_owned(),
+            // A relative path would follow the working directory when that is moved.
+            path: std::path::absolute(path).unwrap_or(path.to_owned()),
             identity: OnceLock::new(),
         }
     }
@@ -45,7 +46,9 @@ impl DatabaseFile {
 
 /// Brings the schema up to date, and returns the lock that keeps other servers out.
 pub async fn migrate(database: &Path, timeout: Duration) -> Result<File> {
-    let lock = lock(database).await.context(UNREACHABLE)?;
+    let real = database.canonicalize().unwrap_or(database.to_owned());
+    let lock = lock(&real).await.context(UNREACHABLE)?;
+    ensure_no_log_is_orphaned(&real).context(UNREACHABLE)?;
     let options = SqliteConnectOptions::new()
         .filename(database)
         .create_if_missing(true)
@@ -61,9 +64,23 @@ pub async fn migrate(database: &Path, timeout: Duration) -> Result<File> {
     Ok(lock)
 }
 
+/// SQLite would start an empty database and delete the log, which holds the latest payments.
+fn ensure_no_log_is_orphaned(database: &Path) -> Result<()> {
+    let mut log = database.as_os_str().to_owned();
+    log.push("-wal");
+    let has_content = |file: &Path| file.metadata().is_ok_and(|about| about.len() > 0);
+    ensure!(
+        has_content(database) || !has_content(log.as_ref()),
+        "{} is missing or empty, but {} holds its latest commits; put the database back, or \
+         move that file away to start with no payments",
+        database.display(),
+        log.display()
+    );
+    Ok(())
+}
+
 async fn lock(database: &Path) -> Result<File> {
-    let real = database.canonicalize().unwrap_or(database.to_owned());
-    let file = File::create(real.with_added_extension("lock"))
+    let file = File::create(database.with_added_extension("lock"))
         .with_context(|| format!("cannot write beside {}", database.display()))?;
     // A server that was just killed may take a moment to let go.
     for _ in 0..40 {
