@@ -13,6 +13,8 @@ pub enum StoreError {
     FileUnreachable(std::io::Error),
     #[error("the database's file has been replaced")]
     FileReplaced,
+    #[error("the database's file is empty")]
+    FileEmpty,
     #[error("the connection to the database is closed")]
     Closed,
     /// What became of a query that served several callers.

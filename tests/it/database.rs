@@ -253,13 +253,19 @@ async fn nothing_is_charged_once_the_working_directory_is_moved(db: Database) {
 async fn a_start_without_the_file_keeps_its_latest_commits(db: Database) {
     let (app, order) = (TestApp::start(db).await, order());
     assert_eq!(app.pay(&order).await.outcome(), "200 PAID");
-    let [file, aside] = ["test.db", "aside.db"].map(|name| app.db.folder().join(name));
+    let [file, aside, link] =
+        ["test.db", "aside.db", "link.db"].map(|name| app.db.folder().join(name));
     std::fs::rename(&file, &aside).unwrap();
     app.process.terminate().await;
 
     assert!(app.setup().refusal().await.contains("test.db-wal"));
+    std::os::unix::fs::symlink(&file, link).unwrap();
+    let linked = app.setup().set("database.url", "sqlite://link.db");
+    assert!(linked.refusal().await.contains("is a link to a file"));
     std::fs::write(&file, "").unwrap();
     assert!(app.setup().refusal().await.contains("test.db-wal"));
+    let audit = ["audit", "--from", "2020-01-01", "--to", "2020-01-02"];
+    assert!(app.setup().run(&audit).await.stderr.contains("is empty"));
 
     std::fs::rename(&aside, &file).unwrap();
     let app = app.setup().start().await;

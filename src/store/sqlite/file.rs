@@ -38,6 +38,10 @@ impl DatabaseFile {
     /// know nothing of those payments, and charge their repeats.
     pub(super) fn ensure_in_place(&self) -> Result<(), StoreError> {
         let found = self.path.metadata().map_err(StoreError::FileUnreachable)?;
+        // Opening an empty file would delete the write-ahead log beside it.
+        if found.len() == 0 {
+            return Err(StoreError::FileEmpty);
+        }
         let found = (found.dev(), found.ino());
         let is_same = *self.identity.get_or_init(|| found) == found;
         is_same.then_some(()).ok_or(StoreError::FileReplaced)
@@ -65,7 +69,13 @@ pub async fn migrate(database: &Path, timeout: Duration) -> Result<File> {
 }
 
 /// SQLite would start an empty database and delete the log, which holds the latest payments.
+/// `database` is canonical if it exists.
 fn ensure_no_log_is_orphaned(database: &Path) -> Result<()> {
+    ensure!(
+        !database.is_symlink(),
+        "{} is a link to a file that is missing",
+        database.display()
+    );
     let mut log = database.as_os_str().to_owned();
     log.push("-wal");
     let has_content = |file: &Path| file.metadata().is_ok_and(|about| about.len() > 0);
