@@ -107,6 +107,7 @@ impl Store {
         self.in_time(async {
             let _turn = self.turns.wait_for(payment_id).await;
             self.persist(|| async {
+                let _place = self.transactions.acquire().await;
                 let mut connection = self.pool.writer().await?;
                 connection.begin().await?;
                 let work = apply_locked(&mut connection, payment_id, also, &rule).await;
@@ -206,5 +207,52 @@ impl Deref for Cleared {
 
     fn deref(&self) -> &Operation {
         &self.0.row
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        sync::atomic::{AtomicUsize, Ordering::Relaxed},
+        time::Duration,
+    };
+
+    use futures_util::future::join_all;
+
+    use super::*;
+    use crate::{
+        clock,
+        config::{DatabaseSettings, DatabaseUrl},
+        store::Claim,
+    };
+
+    #[tokio::test]
+    async fn a_claim_does_not_wait_for_a_whole_crowd_of_transactions() {
+        let folder = tempfile::tempdir().unwrap();
+        let settings = DatabaseSettings {
+            url: DatabaseUrl::Sqlite(folder.path().join("test.db")),
+            max_connections: 10,
+            timeout: Duration::from_secs(60),
+        };
+        let (store, ended) = (Store::open(&settings).await.unwrap(), AtomicUsize::new(0));
+        let transaction = async |number: usize| {
+            let id = format!("pay_{number}");
+            let rule = |_, _| -> (Commit, ()) { unreachable!("there is no such payment") };
+            assert!(store.change_locked(&id, &id, rule).await.is_err());
+            ended.fetch_add(1, Relaxed);
+        };
+        let claim = async {
+            let now = clock::now();
+            let claim = Claim {
+                now,
+                lease_until: now,
+                limit: 1,
+            };
+            store.claim_events(claim).await.unwrap();
+            ended.load(Relaxed)
+        };
+
+        let (_, went_first) = tokio::join!(biased; join_all((0..30).map(transaction)), claim);
+        assert!(went_first < 10, "{went_first}");
     }
 }

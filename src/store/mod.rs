@@ -26,6 +26,8 @@ mod turns;
 
 use std::{fs::File, time::Duration};
 
+use tokio::sync::Semaphore;
+
 pub use audit::{Kept, Moved};
 pub use changes::{Cleared, Committed, Recorded, Rule};
 pub use claims::Claim;
@@ -62,6 +64,9 @@ pub struct Store {
     /// Only a server has commits to share.
     batcher: Option<Batcher>,
     turns: Turns,
+    /// A crowd of them waits here and not for a connection. There it would be ahead of every
+    /// shared commit and every claim, and make events faster than they could be delivered.
+    transactions: Semaphore,
     timeout: Duration,
     _only_server: Option<File>,
 }
@@ -80,8 +85,10 @@ impl Store {
 
     /// Uses a database as it is, beside any server that is running on it.
     pub fn attach(settings: &DatabaseSettings) -> Store {
+        let pool = Pool::new(settings);
         Store {
-            pool: Pool::new(settings),
+            transactions: Semaphore::new(pool.transactions_at_once()),
+            pool,
             batcher: None,
             turns: Turns::default(),
             timeout: settings.timeout,

@@ -18,6 +18,8 @@ use crate::config::{DatabaseSettings, DatabaseUrl};
 pub const LOCK_WAIT: Duration = Duration::from_millis(50);
 /// More than this only add threads and page caches.
 const SQLITE_READERS: u32 = 4;
+/// How many transactions in a row may go before a shared commit or a claim that is waiting.
+const SQLITE_TRANSACTIONS: usize = 4;
 
 pub const UNREACHABLE: &str = "cannot open the database of database.url";
 pub const UNMIGRATED: &str = "cannot migrate the database";
@@ -67,6 +69,14 @@ impl Pool {
             Pool::Postgres(pool) => Connection::Postgres(postgres::Link::from(pool).await?),
             Pool::Sqlite { writer, .. } => Connection::Sqlite(writer.lend().await?),
         })
+    }
+
+    /// How many transactions may hold a connection or be in line for one.
+    pub fn transactions_at_once(&self) -> usize {
+        match self {
+            Pool::Postgres(pool) => pool.options().get_max_connections() as usize,
+            Pool::Sqlite { .. } => SQLITE_TRANSACTIONS,
+        }
     }
 
     /// Whether enough is left for everybody else if one user keeps a writing connection.
