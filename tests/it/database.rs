@@ -262,10 +262,12 @@ async fn a_start_without_the_file_keeps_its_latest_commits(db: Database) {
     std::os::unix::fs::symlink(&file, link).unwrap();
     let linked = app.setup().set("database.url", "sqlite://link.db");
     assert!(linked.refusal().await.contains("is a link to a file"));
-    std::fs::write(&file, "").unwrap();
-    assert!(app.setup().refusal().await.contains("test.db-wal"));
-    let audit = ["audit", "--from", "2020-01-01", "--to", "2020-01-02"];
-    assert!(app.setup().run(&audit).await.stderr.contains("is empty"));
+    for nothing in ["", "\n"] {
+        std::fs::write(&file, nothing).unwrap();
+        assert!(app.setup().refusal().await.contains("test.db-wal"));
+        let audit = ["audit", "--from", "2020-01-01", "--to", "2020-01-02"];
+        assert!(app.setup().run(&audit).await.stderr.contains("is empty"));
+    }
 
     std::fs::rename(&aside, &file).unwrap();
     let app = app.setup().start().await;

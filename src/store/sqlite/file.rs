@@ -19,6 +19,9 @@ use crate::store::{
     pool::{UNMIGRATED, UNREACHABLE},
 };
 
+/// SQLite takes a file of up to this many bytes for an empty one.
+const EMPTY: u64 = 1;
+
 pub struct DatabaseFile {
     pub(super) path: PathBuf,
     /// Its device and inode, when it was first used.
@@ -39,7 +42,7 @@ impl DatabaseFile {
     pub(super) fn ensure_in_place(&self) -> Result<(), StoreError> {
         let found = self.path.metadata().map_err(StoreError::FileUnreachable)?;
         // Opening an empty file would delete the write-ahead log beside it.
-        if found.len() == 0 {
+        if found.len() <= EMPTY {
             return Err(StoreError::FileEmpty);
         }
         let found = (found.dev(), found.ino());
@@ -78,7 +81,7 @@ fn ensure_no_log_is_orphaned(database: &Path) -> Result<()> {
     );
     let mut log = database.as_os_str().to_owned();
     log.push("-wal");
-    let has_content = |file: &Path| file.metadata().is_ok_and(|about| about.len() > 0);
+    let has_content = |file: &Path| file.metadata().is_ok_and(|about| about.len() > EMPTY);
     ensure!(
         has_content(database) || !has_content(log.as_ref()),
         "{} is missing or empty, but {} holds its latest commits; put the database back, or \
