@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Cause, Payments, Rejection};
-use crate::domain::{Actor, Books, CancelReason, Kind, Obstacle, Operation};
+use crate::domain::{Books, CancelReason, Kind, Obstacle, Operation};
 
 impl Payments {
     pub async fn cancel(self: &Arc<Self>, id: &str) -> Result<Operation, Rejection> {
@@ -26,7 +26,8 @@ impl Payments {
         let id = id.to_owned();
         self.to_its_end(|payments| async move {
             payments.find(Kind::Charge, &id).await?;
-            let (committed, allowed) = payments.apply_locked(&id, &id, &Actor::Api, rule).await?;
+            let place = payments.store.line.join(&id).await?;
+            let (committed, allowed) = payments.apply_locked(place, &id, rule).await?;
             let payment = committed.payment().clone();
             match allowed {
                 Ok(()) => Ok(payment),

@@ -28,7 +28,7 @@ use crate::{
         Actor, Books, Evidence, GatewayPolicy, Kind, Obstacle, Operation, Policy, kind_of_id,
     },
     gateway::Gateways,
-    store::{Committed, Rule, Store, StoreError},
+    store::{Committed, Place, Rule, Store, StoreError},
 };
 
 pub struct Payments {
@@ -153,16 +153,16 @@ impl Payments {
         changed.inspect(|(committed, _)| report::changes(committed))
     }
 
-    /// The same, locking the payment first. `id` is the payment, or the refund concerned.
+    /// The same for a shop's request, locking the payment first.
+    /// `id` is the payment, or the refund concerned.
     async fn apply_locked<T>(
         &self,
-        payment_id: &str,
+        place: Place<'_>,
         id: &str,
-        actor: &Actor,
         rule: impl Fn(&mut Books) -> T + Sync,
     ) -> Result<(Committed, T), StoreError> {
-        let rule = self.on_books(actor, rule);
-        let changed = self.store.change_locked(payment_id, id, rule).await;
+        let rule = self.on_books(&Actor::Api, rule);
+        let changed = self.store.change_in_turn(place, id, rule).await;
         changed.inspect(|(committed, _)| report::changes(committed))
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Answer, Cause, Payments, Rejection};
 use crate::{
     clock,
-    domain::{Actor, Books, Kind, Money, NewRefund, Operation, Origin, PaymentMethod, new_id},
+    domain::{Books, Kind, Money, NewRefund, Operation, Origin, PaymentMethod, new_id},
     store::StoreError,
 };
 
@@ -25,6 +25,10 @@ impl Payments {
 
     async fn refund_or_replay(&self, request: &RefundRequest) -> Result<Answer, Rejection> {
         let payment = self.find(Kind::Charge, &request.payment_id).await?;
+        // Asked first, so that a repeat waits neither for the payment's lock nor for the bulkhead.
+        if let Some(earlier) = self.store.by_key(Kind::Refund, &request.key).await? {
+            return request.replay(earlier);
+        }
         let rejection = match self.make_refund(&payment, request).await {
             Ok(operation) => {
                 return Ok(Answer {
@@ -37,15 +41,9 @@ impl Payments {
             }
             Err(rejection) => rejection,
         };
-        // A repeat meets its own first request: as the key, or as a balance that is used up.
-        match self.store.by_key(Kind::Refund, &request.key).await? {
-            None => Err(rejection),
-            Some(earlier) if request.is_repeat_of(&earlier) => Ok(Answer {
-                operation: earlier,
-                replayed: true,
-            }),
-            Some(earlier) => Err(Cause::KeyReused.at(earlier)),
-        }
+        // A repeat sent at the same time meets its twin: as the key, or as a balance that is used up.
+        let earlier = self.store.by_key(Kind::Refund, &request.key).await?;
+        request.replay(earlier.ok_or(rejection)?)
     }
 
     async fn make_refund(
@@ -60,6 +58,7 @@ impl Payments {
             let checked = gateway.adapter.check_refund(Money { amount, currency });
             checked.map_err(Rejection::Invalid)?;
         }
+        let place = self.store.line.join(&payment.id).await?;
         let slot = gateway.admit().await.ok_or(Rejection::GatewayBusy)?;
         let (call, now) = (gateway.call(), clock::now());
         let refund = NewRefund {
@@ -78,9 +77,7 @@ impl Payments {
             }
             Ok(())
         };
-        let applied = self
-            .apply_locked(&payment.id, id, &Actor::Api, reserve)
-            .await;
+        let applied = self.apply_locked(place, id, reserve).await;
         let (committed, reserved) = applied.inspect_err(|error| {
             if !matches!(error, StoreError::Conflict) {
                 self.unrecorded.keep(id, call.unsent());
@@ -97,6 +94,16 @@ impl Payments {
 }
 
 impl RefundRequest {
+    fn replay(&self, earlier: Operation) -> Result<Answer, Rejection> {
+        if !self.is_repeat_of(&earlier) {
+            return Err(Cause::KeyReused.at(earlier));
+        }
+        Ok(Answer {
+            operation: earlier,
+            replayed: true,
+        })
+    }
+
     fn is_repeat_of(&self, earlier: &Operation) -> bool {
         let same_amount = match self.amount {
             Some(amount) => amount == earlier.money.amount,

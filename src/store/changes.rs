@@ -3,7 +3,7 @@
 use std::{ops::Deref, sync::Arc};
 
 use super::{
-    Result, Store, StoreError,
+    Place, Result, Store, StoreError,
     columns::{OPERATION, read_operation, read_operations},
     connection::Connection,
     discrepancies, query, statements,
@@ -96,25 +96,36 @@ impl Store {
         .await
     }
 
+    /// A change that a caller has lined up for, made as `change_locked` makes it.
+    pub async fn change_in_turn<T>(
+        &self,
+        place: Place<'_>,
+        also: &str,
+        rule: impl Rule<T>,
+    ) -> Result<(Committed, T)> {
+        let change = self.change_locked(place.payment_id, also, rule);
+        let changed = tokio::time::timeout(place.time_left, change).await;
+        changed.unwrap_or(Err(StoreError::TimedOut))
+    }
+
     /// Applies `rule` under the payment's lock. It sees the open refunds and the one with the id
     /// `also`. It may run again after a commit that seemed to fail, and must then change nothing.
-    pub async fn change_locked<T>(
+    ///
+    /// Its caller sets the time limit.
+    async fn change_locked<T>(
         &self,
         payment_id: &str,
         also: &str,
         rule: impl Rule<T>,
     ) -> Result<(Committed, T)> {
-        self.in_time(async {
-            let _turn = self.turns.wait_for(payment_id).await;
-            self.persist(|| async {
-                let _place = self.transactions.acquire().await;
-                let mut connection = self.pool.writer().await?;
-                connection.begin().await?;
-                let work = apply_locked(&mut connection, payment_id, also, &rule).await;
-                let (commit, answer) = connection.finish(work).await?;
-                Ok((Committed(commit), answer))
-            })
-            .await
+        let _turn = self.turns.wait_for(payment_id).await;
+        self.persist(|| async {
+            let _place = self.lone_writers.acquire().await;
+            let mut connection = self.pool.writer().await?;
+            connection.begin().await?;
+            let work = apply_locked(&mut connection, payment_id, also, &rule).await;
+            let (commit, answer) = connection.finish(work).await?;
+            Ok((Committed(commit), answer))
         })
         .await
     }
@@ -126,6 +137,7 @@ impl Store {
             return Ok(written);
         }
         self.persist(|| async {
+            let _place = self.lone_writers.acquire().await;
             let mut connection = self.pool.writer().await?;
             Ok(statements::commit(&mut connection, vec![write.clone()]).await?[0])
         })
@@ -227,7 +239,7 @@ mod tests {
     };
 
     #[tokio::test]
-    async fn a_claim_does_not_wait_for_a_whole_crowd_of_transactions() {
+    async fn a_claim_does_not_wait_for_a_whole_crowd_of_lone_writers() {
         let folder = tempfile::tempdir().unwrap();
         let settings = DatabaseSettings {
             url: DatabaseUrl::Sqlite(folder.path().join("test.db")),
@@ -235,10 +247,13 @@ mod tests {
             timeout: Duration::from_secs(60),
         };
         let (store, ended) = (Store::open(&settings).await.unwrap(), AtomicUsize::new(0));
-        let transaction = async |number: usize| {
+        let write = async |number: usize| {
             let id = format!("pay_{number}");
             let rule = |_, _| -> (Commit, ()) { unreachable!("there is no such payment") };
-            assert!(store.change_locked(&id, &id, rule).await.is_err());
+            match number % 2 {
+                0 => assert!(store.change_locked(&id, &id, rule).await.is_err()),
+                _ => store.finish_notice(&id, clock::now()).await.unwrap(),
+            }
             ended.fetch_add(1, Relaxed);
         };
         let claim = async {
@@ -252,7 +267,7 @@ mod tests {
             ended.load(Relaxed)
         };
 
-        let (_, went_first) = tokio::join!(biased; join_all((0..30).map(transaction)), claim);
+        let (_, went_first) = tokio::join!(biased; join_all((0..30).map(write)), claim);
         assert!(went_first < 10, "{went_first}");
     }
 }

@@ -57,7 +57,7 @@ impl Store {
         ];
         values.extend(more);
         let rows = self
-            .write(Query {
+            .write_ahead(Query {
                 sql: sql.into(),
                 values,
             })

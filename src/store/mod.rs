@@ -10,6 +10,7 @@ mod dialect;
 mod discrepancies;
 mod error;
 mod failed_deliveries;
+mod line;
 mod notices;
 mod outbox;
 mod overview;
@@ -35,6 +36,7 @@ pub use columns::LOCAL_LANE;
 pub use discrepancies::{Resolution, StoredDiscrepancy};
 pub use error::StoreError;
 pub use failed_deliveries::FailedDelivery;
+pub use line::Place;
 pub use notices::{Notice, Subject};
 pub use outbox::Delivery;
 pub use overview::{Tally, Waiting};
@@ -43,6 +45,7 @@ pub use review::ReviewItem;
 
 use self::{
     batcher::Batcher,
+    line::Line,
     pool::Pool,
     query::{Query, Value, query},
     row::Row,
@@ -63,10 +66,11 @@ pub struct Store {
     pool: Pool,
     /// Only a server has commits to share.
     batcher: Option<Batcher>,
+    pub line: Line,
     turns: Turns,
-    /// A crowd of them waits here and not for a connection. There it would be ahead of every
-    /// shared commit and every claim, and make events faster than they could be delivered.
-    transactions: Semaphore,
+    /// Writers that commit alone wait here, and not for a connection. There a crowd of them would be
+    /// ahead of every shared commit and every claim, and make events faster than they are delivered.
+    lone_writers: Semaphore,
     timeout: Duration,
     _only_server: Option<File>,
 }
@@ -87,9 +91,10 @@ impl Store {
     pub fn attach(settings: &DatabaseSettings) -> Store {
         let pool = Pool::new(settings);
         Store {
-            transactions: Semaphore::new(pool.transactions_at_once()),
+            lone_writers: Semaphore::new(pool.lone_writers_at_once()),
             pool,
             batcher: None,
+            line: Line::new(settings.timeout),
             turns: Turns::default(),
             timeout: settings.timeout,
             _only_server: None,
@@ -127,6 +132,15 @@ impl Store {
 
     /// One statement, committed by itself. It may run twice if a connection breaks.
     async fn write(&self, query: Query<'_>) -> Result<Vec<Row>> {
+        self.in_time(self.persist(|| async {
+            let _place = self.lone_writers.acquire().await;
+            self.pool.writer().await?.run(&query).await
+        }))
+        .await
+    }
+
+    /// As `write`, but ahead of any crowd. It is for a worker's loop, which makes one at a time.
+    async fn write_ahead(&self, query: Query<'_>) -> Result<Vec<Row>> {
         self.in_time(self.persist(|| async { self.pool.writer().await?.run(&query).await }))
             .await
     }

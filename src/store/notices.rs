@@ -58,7 +58,7 @@ impl Store {
             "DELETE FROM notices WHERE operation_id {}",
             due("= 'DONE'", "5000")
         );
-        self.write(query(rested, [gateway.into(), claim.now.into()]))
+        self.write_ahead(query(rested, [gateway.into(), claim.now.into()]))
             .await?;
         let update = format!(
             "UPDATE notices SET state = 'LOOKING', due_at = $4 WHERE operation_id {}
@@ -71,7 +71,7 @@ impl Store {
             claim.limit.into(),
             claim.lease_until.into(),
         ];
-        let rows = self.write(query(update, values)).await?;
+        let rows = self.write_ahead(query(update, values)).await?;
         (rows.iter())
             .map(|row| {
                 Ok(Notice {

@@ -41,7 +41,7 @@ impl Store {
                 attempts: row.get("attempts")?,
             })
         };
-        self.write(query(update, values))
+        self.write_ahead(query(update, values))
             .await?
             .iter()
             .map(read)
@@ -53,7 +53,9 @@ impl Store {
             "DELETE FROM events WHERE id {}",
             self.pool.dialect().in_list("$1")
         );
-        self.write(query(delete, [ids.into()])).await.map(drop)
+        self.write_ahead(query(delete, [ids.into()]))
+            .await
+            .map(drop)
     }
 
     /// With no `retry_at`, the events wait for an operator.
@@ -68,7 +70,7 @@ impl Store {
             self.pool.dialect().in_list("$1")
         );
         let values = [ids.into(), cause.into(), retry_at.into()];
-        self.write(query(update, values)).await.map(drop)
+        self.write_ahead(query(update, values)).await.map(drop)
     }
 
     pub async fn outbox_size(&self) -> Result<OutboxSize> {

@@ -18,6 +18,12 @@ impl Turns {
         self.turn(payment_id).lock_owned().await
     }
 
+    /// How many have the turn or are waiting for it.
+    pub fn crowd_at(&self, payment_id: &str) -> usize {
+        let turns = self.0.lock().expect("nothing panics under this lock");
+        turns.get(payment_id).map_or(0, Weak::strong_count)
+    }
+
     fn turn(&self, payment_id: &str) -> Arc<Turn> {
         let mut turns = self.0.lock().expect("nothing panics under this lock");
         if let Some(turn) = turns.get(payment_id).and_then(Weak::upgrade) {

@@ -13,6 +13,7 @@ on_both_databases!(
 );
 on_postgres!(
     a_locked_payment_stalls_no_other,
+    refunds_of_a_locked_payment_do_not_fill_the_bulkhead,
     a_deadlock_between_instances_fails_nobody,
     a_full_write_queue_refuses_at_once_and_drains,
 );
@@ -167,6 +168,10 @@ async fn an_unreadable_row_keeps_no_other_from_settling(db: Database) {
     }
 }
 
+fn locking(id: &str) -> String {
+    format!("BEGIN; SELECT 1 FROM operations WHERE id = '{id}' FOR UPDATE")
+}
+
 async fn a_locked_payment_stalls_no_other(db: Database) {
     let setup = roomy(db)
         .set("database.max_connections", 2)
@@ -181,11 +186,7 @@ async fn a_locked_payment_stalls_no_other(db: Database) {
     app.gateway.wait_for(Call::Charge, 1 + CROWD).await;
 
     let mut holder = app.db.session().await;
-    holder
-        .execute(&format!(
-            "BEGIN; SELECT 1 FROM operations WHERE id = '{id}' FOR UPDATE"
-        ))
-        .await;
+    holder.execute(&locking(id)).await;
     // More callers wait for this row than there are connections.
     let acknowledge = || app.request("POST", &format!("/payments/{id}/acknowledge"));
     let waiting: Vec<_> = (0..5)
@@ -201,6 +202,36 @@ async fn a_locked_payment_stalls_no_other(db: Database) {
 
     holder.execute("COMMIT").await;
     assert_eq!(locked.await.unwrap().unwrap().outcome(), "200 PAID");
+}
+
+async fn refunds_of_a_locked_payment_do_not_fill_the_bulkhead(db: Database) {
+    let setup = Setup::on(db)
+        .set("gateways.main.bulkhead.max_concurrent", 2)
+        .set("database.timeout", "5m");
+    let app = setup.start().await;
+    let (locked, other) = (app.pay(order()).await, app.pay(order()).await);
+    let earlier = || app.refund(locked.id(), "earlier", json!({"amount": 1}));
+    assert_eq!(earlier().await.outcome(), "200 SUCCEEDED");
+    let mut holder = app.db.session().await;
+    holder.execute(&locking(locked.id())).await;
+
+    let retries = (0..CROWD).map(|_| app.refund(locked.id(), "later", json!({})));
+    let meanwhile = async {
+        app.metric_reaches("payonce_bulkhead_in_use", &[], 1.0)
+            .await;
+        for _ in 0..CROWD {
+            assert_eq!(app.pay(order()).await.outcome(), "200 PAID");
+        }
+        let refund = app.refund(other.id(), "other", json!({})).await;
+        assert_eq!(refund.outcome(), "200 SUCCEEDED");
+        assert!(earlier().await.is_replay());
+        holder.execute("COMMIT").await;
+    };
+    let (retries, ()) = tokio::join!(join_all(retries), meanwhile);
+
+    let replays = retries.iter().filter(|reply| reply.is_replay());
+    assert_eq!(replays.count(), CROWD - 1);
+    assert_eq!(app.gateway.refunds_for(locked.id()).len(), 2);
 }
 
 /// Sequences are seen across open transactions, so a trigger can wait for one.
