@@ -87,6 +87,11 @@ impl Gateway {
         slot
     }
 
+    /// As `admit`, for a caller that must not wait yet. `None` is not counted as a rejection.
+    pub fn admit_at_once(&self) -> Option<OwnedSemaphorePermit> {
+        self.bulkhead.enter_at_once()
+    }
+
     /// As `admit`, for work that nobody is waiting for. It leaves half the places to buyers.
     pub async fn admit_in_background(&self) -> Option<(SemaphorePermit<'_>, OwnedSemaphorePermit)> {
         let share = tokio::time::timeout(self.timeout, self.background.acquire());

@@ -1,13 +1,18 @@
 //! Refunds that the shop asks for.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Answer, Cause, Payments, Rejection};
 use crate::{
     clock,
     domain::{Books, Kind, Money, NewRefund, Operation, Origin, PaymentMethod, new_id},
-    store::StoreError,
+    gateway::Gateway,
+    store::{Place, StoreError},
 };
+
+const WAIT_WITH_A_SLOT: Duration = Duration::from_millis(100);
 
 pub struct RefundRequest {
     pub key: String,
@@ -58,8 +63,7 @@ impl Payments {
             let checked = gateway.adapter.check_refund(Money { amount, currency });
             checked.map_err(Rejection::Invalid)?;
         }
-        let place = self.store.line.join(&payment.id).await?;
-        let slot = gateway.admit().await.ok_or(Rejection::GatewayBusy)?;
+        let (place, slot) = self.place_and_slot(&payment.id, gateway).await?;
         let (call, now) = (gateway.call(), clock::now());
         let refund = NewRefund {
             id: new_id(Kind::Refund.id_prefix(), now),
@@ -90,6 +94,24 @@ impl Payments {
         }
         let method = PaymentMethod::default();
         Ok(self.send_new(call, slot, &committed, id, &method).await)
+    }
+
+    /// Neither is held through a long wait for the other: a locked payment would fill the bulkhead,
+    /// or a slow gateway the line.
+    async fn place_and_slot<'a>(
+        &'a self,
+        payment_id: &'a str,
+        gateway: &Gateway,
+    ) -> Result<(Place<'a>, OwnedSemaphorePermit), Rejection> {
+        let line = &self.store.line;
+        let place = line.join(payment_id).await?;
+        if let Some(slot) = gateway.admit_at_once() {
+            return Ok((place, slot));
+        }
+        drop(place);
+        let slot = gateway.admit().await.ok_or(Rejection::GatewayBusy)?;
+        let place = tokio::time::timeout(WAIT_WITH_A_SLOT, line.join(payment_id)).await;
+        Ok((place.map_err(|_| Rejection::GatewayBusy)??, slot))
     }
 }
 

@@ -41,7 +41,9 @@ impl Line {
             return Err(StoreError::QueueFull);
         }
         let start = Instant::now();
-        let turn = tokio::time::timeout(self.timeout, self.turns.wait_for(payment_id)).await;
+        // In a long line, each would otherwise begin a transaction with no time to finish it.
+        let patience = self.timeout - self.timeout / 4;
+        let turn = tokio::time::timeout(patience, self.turns.wait_for(payment_id)).await;
         let turn = turn.map_err(|_| StoreError::TimedOut)?;
         let place = (self.payments.try_acquire()).map_err(|_| StoreError::QueueFull)?;
         Ok(Place {
@@ -98,5 +100,16 @@ mod tests {
             drop(first);
         });
         assert_eq!(second.unwrap().time_left, TIMEOUT - wait);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_turn_that_would_leave_almost_no_time_is_not_taken() {
+        let line = Line::new(TIMEOUT);
+        let first = line.join("pay").await;
+        let (second, ()) = tokio::join!(line.join("pay"), async {
+            tokio::time::sleep(TIMEOUT - TIMEOUT / 10).await;
+            drop(first);
+        });
+        assert!(matches!(second, Err(StoreError::TimedOut)));
     }
 }

@@ -10,6 +10,7 @@ on_both_databases!(
     repeats_are_answered_in_a_crowd_that_is_turned_away,
     a_row_that_the_database_refuses_fails_no_other,
     an_unreadable_row_keeps_no_other_from_settling,
+    a_refund_waiting_for_the_bulkhead_holds_up_no_acknowledgement,
 );
 on_postgres!(
     a_locked_payment_stalls_no_other,
@@ -232,6 +233,31 @@ async fn refunds_of_a_locked_payment_do_not_fill_the_bulkhead(db: Database) {
     let replays = retries.iter().filter(|reply| reply.is_replay());
     assert_eq!(replays.count(), CROWD - 1);
     assert_eq!(app.gateway.refunds_for(locked.id()).len(), 2);
+}
+
+async fn a_refund_waiting_for_the_bulkhead_holds_up_no_acknowledgement(db: Database) {
+    let setup = Setup::on(db)
+        .set("gateways.main.bulkhead.max_concurrent", 1)
+        .set("gateways.main.bulkhead.max_wait", "5m");
+    let (app, gate) = (setup.start().await, Gate::default());
+    let paid = app.pay(order()).await;
+    app.gateway
+        .next(Call::Charge, [Act::HoldAnswer(gate.clone())]);
+    let _slow = app.begin_paying(&order());
+    app.gateway.wait_for(Call::Charge, 2).await;
+
+    let refund = app.refund(paid.id(), "waiting", json!({"amount": 1}));
+    let meanwhile = async {
+        let path = format!("/payments/{}/acknowledge", paid.id());
+        for _ in 0..CROWD {
+            let reply = Reply::to(app.request("POST", &path)).await;
+            assert_eq!(reply.outcome(), "200 PAID");
+        }
+        gate.open();
+    };
+    let (refund, ()) = tokio::join!(refund, meanwhile);
+
+    assert_eq!(refund.outcome(), "200 SUCCEEDED");
 }
 
 /// Sequences are seen across open transactions, so a trigger can wait for one.
