@@ -127,11 +127,11 @@ impl<'a> Books<'a> {
         }
     }
 
-    /// Judges `evidence` about a row that was `seen` before it was gathered, and draws the
+    /// Judges `evidence` about a row that had `attempts_seen` before it was gathered, and draws the
     /// consequences for the payment.
-    pub fn weigh(&mut self, seen: &Operation, evidence: &Evidence) {
-        if let Some(at) = self.find(&seen.id) {
-            self.weigh_row(at, evidence, seen.schedule.attempts, None);
+    pub fn weigh(&mut self, id: &str, evidence: &Evidence, attempts_seen: u32) {
+        if let Some(at) = self.find(id) {
+            self.weigh_row(at, evidence, attempts_seen, None);
         }
     }
 

@@ -69,6 +69,7 @@ impl Write {
     }
 }
 
+#[derive(Clone)]
 pub enum Actor {
     Api,
     Reconciler,

@@ -62,7 +62,8 @@ impl Payments {
         actor: &Actor,
     ) -> Result<Cleared, Halt> {
         let permission = call.permission(row, method).await.map_err(Halt::Learnt)?;
-        let clear = |books: &mut Books| books.clear_to_send(&row.id, &permission);
+        let id = row.id.clone();
+        let clear = move |books: &mut Books| books.clear_to_send(&id, &permission);
         let (committed, ()) = self.apply(row, actor, clear).await.map_err(|error| {
             story!(warn, row, %error, "nothing is sent, because that could not be recorded first");
             Halt::Learnt(call.unsent())

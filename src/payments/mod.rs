@@ -34,7 +34,7 @@ use crate::{
 pub struct Payments {
     pub store: Store,
     pub gateways: Gateways,
-    policy: Policy,
+    policy: Arc<Policy>,
     settings: PaymentSettings,
     flows: TaskTracker,
     turned_away: TurnedAway,
@@ -101,7 +101,7 @@ impl Payments {
         let payments = Arc::new(Payments {
             store,
             gateways,
-            policy,
+            policy: Arc::new(policy),
             settings: settings.payments.clone(),
             flows: TaskTracker::new(),
             turned_away,
@@ -143,11 +143,11 @@ impl Payments {
     }
 
     /// Commits what `rule` does to the books of an operation that was `seen` earlier.
-    async fn apply<T>(
+    async fn apply<T: Send + 'static>(
         &self,
         seen: &Operation,
         actor: &Actor,
-        rule: impl Fn(&mut Books) -> T + Sync,
+        rule: impl Fn(&mut Books) -> T + Send + Sync + 'static,
     ) -> Result<(Committed, T), StoreError> {
         let changed = self.store.change(seen, self.on_books(actor, rule)).await;
         changed.inspect(|(committed, _)| report::changes(committed))
@@ -155,20 +155,25 @@ impl Payments {
 
     /// The same for a shop's request, locking the payment first.
     /// `id` is the payment, or the refund concerned.
-    async fn apply_locked<T>(
+    async fn apply_locked<T: Send + 'static>(
         &self,
         place: Place<'_>,
         id: &str,
-        rule: impl Fn(&mut Books) -> T + Sync,
+        rule: impl Fn(&mut Books) -> T + Send + Sync + 'static,
     ) -> Result<(Committed, T), StoreError> {
         let rule = self.on_books(&Actor::Api, rule);
         let changed = self.store.change_in_turn(place, id, rule).await;
         changed.inspect(|(committed, _)| report::changes(committed))
     }
 
-    fn on_books<T>(&self, actor: &Actor, rule: impl Fn(&mut Books) -> T + Sync) -> impl Rule<T> {
+    fn on_books<T>(
+        &self,
+        actor: &Actor,
+        rule: impl Fn(&mut Books) -> T + Send + Sync + 'static,
+    ) -> impl Rule<T> {
+        let (policy, actor) = (self.policy.clone(), actor.clone());
         move |payment, refunds| {
-            let mut books = Books::open(payment, refunds, &self.policy, actor, clock::now());
+            let mut books = Books::open(payment, refunds, &policy, &actor, clock::now());
             let answer = rule(&mut books);
             (books.close(), answer)
         }
@@ -181,7 +186,8 @@ impl Payments {
         evidence: &Evidence,
         actor: &Actor,
     ) -> Result<Operation, StoreError> {
-        let weigh = |books: &mut Books| books.weigh(seen, evidence);
+        let (id, attempts, evidence) = (seen.id.clone(), seen.schedule.attempts, evidence.clone());
+        let weigh = move |books: &mut Books| books.weigh(&id, &evidence, attempts);
         let (committed, ()) = self.apply(seen, actor, weigh).await?;
         Ok(committed.operation(&seen.id).clone())
     }

@@ -65,19 +65,20 @@ impl Payments {
         }
         let (place, slot) = self.place_and_slot(&payment.id, gateway).await?;
         let (call, now) = (gateway.call(), clock::now());
+        let id = &new_id(Kind::Refund.id_prefix(), now);
         let refund = NewRefund {
-            id: new_id(Kind::Refund.id_prefix(), now),
+            id: id.clone(),
             created_at: now,
             key: Some(request.key.clone()),
             amount: request.amount,
             note: request.note.clone(),
             due_at: call.send_until + self.policy.stale_after,
         };
-        let (id, permission) = (&refund.id, call.permission_at_once(Kind::Refund));
-        let reserve = |books: &mut Books| {
+        let permission = call.permission_at_once(Kind::Refund);
+        let reserve = move |books: &mut Books| {
             books.reserve(&refund, Origin::Api)?;
             if let Some(permission) = &permission {
-                books.clear_to_send(id, permission);
+                books.clear_to_send(&refund.id, permission);
             }
             Ok(())
         };

@@ -34,7 +34,8 @@ impl Payments {
                 ..Receipt::default()
             }),
         });
-        let resolve = |books: &mut Books| books.resolve(&row.id, &word, note);
+        let (id, note) = (row.id.clone(), note.to_owned());
+        let resolve = move |books: &mut Books| books.resolve(&id, &word, &note);
         let (committed, resolved) = self.apply(&row, operator, resolve).await?;
         let current = committed.operation(&row.id).clone();
         match resolved {

@@ -2,14 +2,11 @@
 //! was in progress goes into the next: nothing waits for company, and nobody goes on before their
 //! own write is durable.
 
-use std::{io, sync::Arc, thread, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
-use tokio::{
-    runtime,
-    sync::{mpsc, oneshot},
-};
+use tokio::sync::{mpsc, oneshot};
 
-use super::{Result, StoreError, connection::Connection, pool::Pool, statements};
+use super::{Result, StoreError, connection::Connection, on_own_thread, pool::Pool, statements};
 use crate::domain::Write;
 
 const QUEUE: usize = 2048;
@@ -30,11 +27,7 @@ impl Batcher {
     /// just answered, and the database would stand idle until they were all back.
     pub fn start(pool: Pool, timeout: Duration) -> io::Result<Batcher> {
         let (sender, queue) = mpsc::channel(QUEUE);
-        let runtime = runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        let thread = thread::Builder::new().name("batcher".to_owned());
-        thread.spawn(move || runtime.block_on(run(queue, pool, timeout)))?;
+        on_own_thread("batcher", run(queue, pool, timeout))?;
         Ok(Batcher(sender))
     }
 
@@ -98,9 +91,7 @@ async fn commit(
     if jobs.is_empty() {
         return Ok(Vec::new());
     }
-    if let Connection::Sqlite(link) = &mut connection {
-        link.block_this_thread();
-    }
+    connection.block_this_thread();
     let writes = jobs.iter().map(|job| job.write.clone()).collect();
     let written = statements::commit(&mut connection, writes).await?;
     *kept = pool.can_spare_a_writer().then_some(connection);

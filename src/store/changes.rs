@@ -2,12 +2,7 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use super::{
-    Place, Result, Store, StoreError,
-    columns::{OPERATION, read_operation, read_operations},
-    connection::Connection,
-    discrepancies, query, statements,
-};
+use super::{Place, Result, Store, StoreError, locked_change::LockedChange, statements};
 use crate::domain::{Commit, Kind, Operation, Reach, Sender, Write};
 
 /// A commit that is durable. Only the store can make one.
@@ -26,8 +21,12 @@ pub enum Recorded {
 }
 
 /// Turns a payment and its refunds, as they stand, into a commit and an answer.
-pub trait Rule<T>: Fn(Operation, Vec<Operation>) -> (Commit, T) + Sync {}
-impl<T, F: Fn(Operation, Vec<Operation>) -> (Commit, T) + Sync> Rule<T> for F {}
+/// It owns what it needs, because it may be applied on another thread.
+pub trait Rule<T>: Fn(Operation, Vec<Operation>) -> (Commit, T) + Send + Sync + 'static {}
+impl<T, F> Rule<T> for F where
+    F: Fn(Operation, Vec<Operation>) -> (Commit, T) + Send + Sync + 'static
+{
+}
 
 impl Store {
     /// Stores a new payment. Unique constraints decide whether it is one too many.
@@ -80,7 +79,11 @@ impl Store {
     /// Applies `rule` to an operation that was `seen` earlier. If that changes one payment's row and
     /// nothing else, a conditional update in a shared commit does it. Otherwise, or if the row has
     /// changed since, the rule is applied to what is found under the payment's lock.
-    pub async fn change<T>(&self, seen: &Operation, rule: impl Rule<T>) -> Result<(Committed, T)> {
+    pub async fn change<T: Send + 'static>(
+        &self,
+        seen: &Operation,
+        rule: impl Rule<T>,
+    ) -> Result<(Committed, T)> {
         self.in_time(async {
             if seen.kind == Kind::Charge {
                 let (commit, answer) = rule(seen.clone(), Vec::new());
@@ -97,7 +100,7 @@ impl Store {
     }
 
     /// A change that a caller has lined up for, made as `change_locked` makes it.
-    pub async fn change_in_turn<T>(
+    pub async fn change_in_turn<T: Send + 'static>(
         &self,
         place: Place<'_>,
         also: &str,
@@ -112,22 +115,35 @@ impl Store {
     /// `also`. It may run again after a commit that seemed to fail, and must then change nothing.
     ///
     /// Its caller sets the time limit.
-    async fn change_locked<T>(
+    async fn change_locked<T: Send + 'static>(
         &self,
         payment_id: &str,
         also: &str,
         rule: impl Rule<T>,
     ) -> Result<(Committed, T)> {
         let _turn = self.turns.wait_for(payment_id).await;
-        self.persist(|| async {
-            let _place = self.lone_writers.acquire().await;
+        let change = Arc::new(LockedChange {
+            payment_id: payment_id.to_owned(),
+            also: also.to_owned(),
+            rule,
+        });
+        let attempt = || async {
+            let _place = self.place_among_unbatched_writers().await?;
+            if let Some(joint_commits) = &self.joint_commits {
+                let change = change.clone();
+                let made = joint_commits
+                    .submit(|connection| Box::pin(async move { change.make(connection).await }));
+                if let Some(made) = made.await {
+                    return made;
+                }
+            }
             let mut connection = self.pool.writer().await?;
             connection.begin().await?;
-            let work = apply_locked(&mut connection, payment_id, also, &rule).await;
-            let (commit, answer) = connection.finish(work).await?;
-            Ok((Committed(commit), answer))
-        })
-        .await
+            let made = change.make(&mut connection).await;
+            connection.finish(made).await
+        };
+        let (commit, answer) = self.persist(attempt).await?;
+        Ok((Committed(commit), answer))
     }
 
     async fn write_shared(&self, write: &Arc<Write>) -> Result<bool> {
@@ -137,51 +153,12 @@ impl Store {
             return Ok(written);
         }
         self.persist(|| async {
-            let _place = self.lone_writers.acquire().await;
+            let _place = self.place_among_unbatched_writers().await?;
             let mut connection = self.pool.writer().await?;
             Ok(statements::commit(&mut connection, vec![write.clone()]).await?[0])
         })
         .await
     }
-}
-
-async fn apply_locked<T>(
-    connection: &mut Connection,
-    payment_id: &str,
-    also: &str,
-    rule: &impl Rule<T>,
-) -> Result<(Commit, T)> {
-    let (columns, lock) = (&*OPERATION, connection.dialect().for_update());
-    let payment = format!("SELECT {columns} FROM operations WHERE id = $1 {lock}");
-    let payment = connection.run(&query(payment, [payment_id.into()])).await?;
-    let missing = || StoreError::Unreadable(format!("{payment_id} is missing"));
-    let payment = read_operation(payment.first().ok_or_else(missing)?)?;
-
-    let mut refunds = Vec::new();
-    if payment.charge.reserved > payment.charge.refunded || also != payment_id {
-        let select = format!(
-            "SELECT {columns} FROM operations
-             WHERE payment_id = $1 AND (due_at IS NOT NULL OR reason = 'QUEUED' OR id || '' = $2)
-             ORDER BY id"
-        );
-        let select = query(select, [payment_id.into(), also.into()]);
-        refunds = read_operations(connection.run(&select).await?)?;
-    }
-
-    let (commit, answer) = rule(payment, refunds);
-    let changed = commit.writes.iter().filter(|write| write.changed);
-    let changed: Vec<_> = changed.cloned().collect();
-    if !changed.is_empty()
-        && statements::write(connection, changed)
-            .await?
-            .contains(&false)
-    {
-        return Err(StoreError::Conflict);
-    }
-    for discrepancy in &commit.discrepancies {
-        discrepancies::insert(connection, discrepancy).await?;
-    }
-    Ok((commit, answer))
 }
 
 impl Committed {
@@ -225,11 +202,12 @@ impl Deref for Cleared {
 #[cfg(test)]
 mod tests {
     use std::{
+        pin::pin,
         sync::atomic::{AtomicUsize, Ordering::Relaxed},
         time::Duration,
     };
 
-    use futures_util::future::join_all;
+    use futures_util::{FutureExt, future::join_all};
 
     use super::*;
     use crate::{
@@ -239,7 +217,7 @@ mod tests {
     };
 
     #[tokio::test]
-    async fn a_claim_does_not_wait_for_a_whole_crowd_of_lone_writers() {
+    async fn a_claim_does_not_wait_for_a_whole_crowd_of_unbatched_writers() {
         let folder = tempfile::tempdir().unwrap();
         let settings = DatabaseSettings {
             url: DatabaseUrl::Sqlite(folder.path().join("test.db")),
@@ -256,18 +234,41 @@ mod tests {
             }
             ended.fetch_add(1, Relaxed);
         };
-        let claim = async {
-            let now = clock::now();
-            let claim = Claim {
-                now,
-                lease_until: now,
-                limit: 1,
-            };
-            store.claim_events(claim).await.unwrap();
-            ended.load(Relaxed)
+        let now = clock::now();
+        let claim = Claim {
+            now,
+            lease_until: now,
+            limit: 1,
+        };
+        let mut crowd = pin!(join_all((0..30).map(write)));
+        // While the writer is held, a poll starts what can start and ends only what has been run.
+        let mut let_crowd_move = async || {
+            let _writer = store.pool.writer().await.unwrap();
+            crowd.as_mut().now_or_never();
         };
 
-        let (_, went_first) = tokio::join!(biased; join_all((0..30).map(write)), claim);
-        assert!(went_first < 10, "{went_first}");
+        let_crowd_move().await;
+        store.claim_events(claim).await.unwrap();
+        let_crowd_move().await;
+        assert_eq!(ended.load(Relaxed), store.pool.unbatched_writers_at_once());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unbatched_writer_whose_turn_comes_too_late_does_not_begin() {
+        let (folder, timeout) = (tempfile::tempdir().unwrap(), Duration::from_secs(5));
+        // A writer that began would fail in another way: there is no such file.
+        let store = Store::attach(&DatabaseSettings {
+            url: DatabaseUrl::Sqlite(folder.path().join("absent.db")),
+            max_connections: 10,
+            timeout,
+        });
+        let places = store.pool.unbatched_writers_at_once() as u32;
+        let crowd = store.unbatched_writers.acquire_many(places).await;
+
+        let (written, ()) = tokio::join!(store.finish_notice("pay", clock::now()), async {
+            tokio::time::sleep(timeout - timeout / 10).await;
+            drop(crowd);
+        });
+        assert!(matches!(written, Err(StoreError::TimedOut)), "{written:?}");
     }
 }

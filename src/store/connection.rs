@@ -28,6 +28,13 @@ impl Connection {
         })
     }
 
+    /// For a caller whose thread serves nobody else: SQLite then runs on it.
+    pub fn block_this_thread(&mut self) {
+        if let Connection::Sqlite(link) = self {
+            link.block_this_thread();
+        }
+    }
+
     pub async fn begin(&mut self) -> Result<()> {
         self.note_transaction(true);
         self.run(&query(self.dialect().begin(), [])).await.map(drop)

@@ -8,7 +8,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Result, StoreError, turns::Turns};
+use super::{Result, StoreError, in_good_time, turns::Turns};
 
 /// Payments in line, and also requests for any one of them.
 const LIMIT: usize = 1024;
@@ -41,10 +41,7 @@ impl Line {
             return Err(StoreError::QueueFull);
         }
         let start = Instant::now();
-        // In a long line, each would otherwise begin a transaction with no time to finish it.
-        let patience = self.timeout - self.timeout / 4;
-        let turn = tokio::time::timeout(patience, self.turns.wait_for(payment_id)).await;
-        let turn = turn.map_err(|_| StoreError::TimedOut)?;
+        let turn = in_good_time(self.timeout, self.turns.wait_for(payment_id)).await?;
         let place = (self.payments.try_acquire()).map_err(|_| StoreError::QueueFull)?;
         Ok(Place {
             payment_id,

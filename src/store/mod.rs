@@ -10,7 +10,9 @@ mod dialect;
 mod discrepancies;
 mod error;
 mod failed_deliveries;
+mod joint_commits;
 mod line;
+mod locked_change;
 mod notices;
 mod outbox;
 mod overview;
@@ -25,9 +27,12 @@ mod sqlite;
 mod statements;
 mod turns;
 
-use std::{fs::File, time::Duration};
+use std::{fs::File, io, thread, time::Duration};
 
-use tokio::sync::Semaphore;
+use tokio::{
+    runtime,
+    sync::{Semaphore, SemaphorePermit},
+};
 
 pub use audit::{Kept, Moved};
 pub use changes::{Cleared, Committed, Recorded, Rule};
@@ -45,6 +50,7 @@ pub use review::ReviewItem;
 
 use self::{
     batcher::Batcher,
+    joint_commits::JointCommits,
     line::Line,
     pool::Pool,
     query::{Query, Value, query},
@@ -66,11 +72,13 @@ pub struct Store {
     pool: Pool,
     /// Only a server has commits to share.
     batcher: Option<Batcher>,
+    /// Only a server on SQLite has these.
+    joint_commits: Option<JointCommits>,
     pub line: Line,
     turns: Turns,
-    /// Writers that commit alone wait here, and not for a connection. There a crowd of them would be
-    /// ahead of every shared commit and every claim, and make events faster than they are delivered.
-    lone_writers: Semaphore,
+    /// Writes that no batch can take wait here, and not for a connection. There a crowd of them would
+    /// be ahead of every batch and every claim, and make events faster than they are delivered.
+    unbatched_writers: Semaphore,
     timeout: Duration,
     _only_server: Option<File>,
 }
@@ -80,7 +88,10 @@ impl Store {
     pub async fn open(settings: &DatabaseSettings) -> anyhow::Result<Store> {
         let lock = pool::migrate(settings).await?;
         let store = Store::attach(settings);
+        let has_one_writer = matches!(store.pool, Pool::Sqlite { .. });
+        let joint_commits = has_one_writer.then(|| JointCommits::start(store.pool.clone()));
         Ok(Store {
+            joint_commits: joint_commits.transpose()?,
             batcher: Some(Batcher::start(store.pool.clone(), settings.timeout)?),
             _only_server: lock,
             ..store
@@ -91,9 +102,10 @@ impl Store {
     pub fn attach(settings: &DatabaseSettings) -> Store {
         let pool = Pool::new(settings);
         Store {
-            lone_writers: Semaphore::new(pool.lone_writers_at_once()),
+            unbatched_writers: Semaphore::new(pool.unbatched_writers_at_once()),
             pool,
             batcher: None,
+            joint_commits: None,
             line: Line::new(settings.timeout),
             turns: Turns::default(),
             timeout: settings.timeout,
@@ -130,19 +142,36 @@ impl Store {
             .await
     }
 
-    /// One statement, committed by itself. It may run twice if a connection breaks.
+    /// One statement, committed. It may run twice if a connection breaks.
     async fn write(&self, query: Query<'_>) -> Result<Vec<Row>> {
         self.in_time(self.persist(|| async {
-            let _place = self.lone_writers.acquire().await;
-            self.pool.writer().await?.run(&query).await
+            let _place = self.place_among_unbatched_writers().await?;
+            self.commit_statement(&query).await
         }))
         .await
     }
 
     /// As `write`, but ahead of any crowd. It is for a worker's loop, which makes one at a time.
     async fn write_ahead(&self, query: Query<'_>) -> Result<Vec<Row>> {
-        self.in_time(self.persist(|| async { self.pool.writer().await?.run(&query).await }))
+        self.in_time(self.persist(|| self.commit_statement(&query)))
             .await
+    }
+
+    async fn commit_statement(&self, query: &Query<'_>) -> Result<Vec<Row>> {
+        if let Some(joint_commits) = &self.joint_commits {
+            let query = query.to_static();
+            let ran = joint_commits
+                .submit(|connection| Box::pin(async move { connection.run(&query).await }));
+            if let Some(rows) = ran.await {
+                return rows;
+            }
+        }
+        self.pool.writer().await?.run(query).await
+    }
+
+    async fn place_among_unbatched_writers(&self) -> Result<SemaphorePermit<'_>> {
+        let place = in_good_time(self.timeout, self.unbatched_writers.acquire()).await?;
+        place.map_err(|_| StoreError::Closed)
     }
 
     /// Gives `work` one `database.timeout` as a whole.
@@ -169,4 +198,19 @@ impl Store {
             step += 1;
         }
     }
+}
+
+fn on_own_thread(name: &str, work: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
+    let runtime = runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let thread = thread::Builder::new().name(name.to_owned());
+    thread.spawn(move || runtime.block_on(work)).map(drop)
+}
+
+/// Waits for a turn, but leaves a quarter of `timeout` to use it. At the head of a long queue each
+/// would otherwise begin its work with no time to finish, and the queue would get nothing done.
+async fn in_good_time<T>(timeout: Duration, turn: impl Future<Output = T>) -> Result<T> {
+    let turn = tokio::time::timeout(timeout - timeout / 4, turn).await;
+    turn.map_err(|_| StoreError::TimedOut)
 }

@@ -18,8 +18,8 @@ use crate::config::{DatabaseSettings, DatabaseUrl};
 pub const LOCK_WAIT: Duration = Duration::from_millis(50);
 /// More than this only add threads and page caches.
 const SQLITE_READERS: u32 = 4;
-/// How many other commits in a row may go before a shared commit or a claim that is waiting.
-const SQLITE_LONE_WRITERS: usize = 4;
+/// How many unbatched writes may go before a batch or a claim that is waiting.
+const SQLITE_UNBATCHED_WRITERS: usize = 8;
 
 pub const UNREACHABLE: &str = "cannot open the database of database.url";
 pub const UNMIGRATED: &str = "cannot migrate the database";
@@ -71,11 +71,11 @@ impl Pool {
         })
     }
 
-    /// How many writers that commit alone may hold a connection or be waiting for one.
-    pub fn lone_writers_at_once(&self) -> usize {
+    /// How many writes that no batch can take may hold a connection or be waiting for one.
+    pub fn unbatched_writers_at_once(&self) -> usize {
         match self {
             Pool::Postgres(pool) => pool.options().get_max_connections() as usize,
-            Pool::Sqlite { .. } => SQLITE_LONE_WRITERS,
+            Pool::Sqlite { .. } => SQLITE_UNBATCHED_WRITERS,
         }
     }
 

@@ -49,7 +49,10 @@ impl Stored {
         let (payment, refunds) = (self.rows[0].clone(), self.rows[1..].to_vec());
         let mut books = Books::open(payment, refunds, &self.policy, &Actor::Api, now);
         match step {
-            Step::Learn(row, evidence) => books.weigh(row.get(&self.rows), evidence),
+            Step::Learn(row, evidence) => {
+                let seen = row.get(&self.rows);
+                books.weigh(&seen.id, evidence, seen.schedule.attempts);
+            }
             &Step::Clear(row, sender, deduplicated) => {
                 let permission = Permission {
                     sender,
