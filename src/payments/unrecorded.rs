@@ -56,7 +56,7 @@ impl Payments {
     }
 
     async fn record_late(&self, id: &str, evidence: &Evidence) -> Result<(), StoreError> {
-        if let Some(row) = self.store.operation(id).await? {
+        if let Some(row) = self.store.operation_in_doubt(id).await? {
             self.weigh(&row, evidence, &Actor::Api).await?;
         }
         Ok(())

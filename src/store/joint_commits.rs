@@ -95,12 +95,13 @@ mod tests {
     use super::*;
     use crate::{
         config::{DatabaseSettings, DatabaseUrl},
-        store::Store,
+        store::{Store, StoreError},
     };
 
     const FIRST: &[&str] = &["INSERT INTO numbers (number) VALUES (1)"];
     const LAST: &[&str] = &["INSERT INTO numbers (number) VALUES (3)"];
     const SECOND: &str = "INSERT INTO numbers (number) VALUES (2)";
+    const UNDOES_IT_ALL: &str = "INSERT OR ROLLBACK INTO numbers (number) VALUES (9), (9)";
 
     struct Numbers {
         store: Store,
@@ -147,8 +148,14 @@ mod tests {
 
         /// Runs `middle` between two sound jobs, all in one transaction.
         async fn around(&self, middle: &'static [&str]) -> Vec<Option<bool>> {
+            let jobs = [FIRST, middle, LAST].map(|job| self.submit(job));
+            self.together(join_all(jobs)).await
+        }
+
+        /// Keeps the writer until `all` have queued up.
+        async fn together<T>(&self, all: impl Future<Output = T>) -> T {
             let writer = self.store.pool.writer().await.unwrap();
-            let mut all = pin!(join_all([FIRST, middle, LAST].map(|job| self.submit(job))));
+            let mut all = pin!(all);
             assert!(all.as_mut().now_or_never().is_none());
             drop(writer);
             all.await
@@ -171,15 +178,35 @@ mod tests {
 
     #[tokio::test]
     async fn nobody_hears_of_success_if_the_transaction_is_lost() {
-        let undoes_it_all = &["INSERT OR ROLLBACK INTO numbers (number) VALUES (1)"];
         let fails_the_commit = &["INSERT INTO numbers (number, after) VALUES (2, 99)"];
-        for middle in [undoes_it_all, fails_the_commit, &["PANIC"]] {
+        for middle in [&[UNDOES_IT_ALL], fails_the_commit, &["PANIC"]] {
             let numbers = Numbers::open().await;
             assert_eq!(numbers.around(middle).await, [None; 3], "{middle:?}");
 
             assert_eq!(numbers.submit(&[SECOND]).await, Some(true), "{middle:?}");
             assert_eq!(numbers.stored().await, [2], "{middle:?}");
         }
+    }
+
+    #[tokio::test]
+    async fn the_store_repeats_alone_what_a_lost_transaction_held() {
+        let numbers = Numbers::open().await;
+        let write = async |sql| numbers.store.write(query(sql, [])).await.is_ok();
+        let all = join_all([FIRST[0], UNDOES_IT_ALL, LAST[0]].map(write));
+
+        assert_eq!(numbers.together(all).await, [true, false, true]);
+        assert_eq!(numbers.stored().await, [1, 3]);
+    }
+
+    #[tokio::test]
+    async fn a_row_in_doubt_is_not_called_absent_while_a_commit_is_under_way() {
+        let store = &Numbers::open().await.store;
+        assert!(store.operation_in_doubt("pay").await.unwrap().is_none());
+
+        let _writer = store.pool.writer().await.unwrap();
+        tokio::time::pause();
+        let found = store.operation_in_doubt("pay").await;
+        assert!(matches!(found, Err(StoreError::TimedOut)));
     }
 
     #[tokio::test]

@@ -45,6 +45,15 @@ impl Store {
         self.one_where("id = $1", [id.into()]).await
     }
 
+    /// For a row whose writer gave up waiting. On SQLite its commit may still be under way, and is
+    /// waited for. PostgreSQL offers no such wait: a statement can arrive at any later time.
+    pub async fn operation_in_doubt(&self, id: &str) -> Result<Option<Operation>> {
+        if self.joint_commits.is_some() {
+            self.write_ahead(query("SELECT 1", [])).await?;
+        }
+        self.operation(id).await
+    }
+
     pub async fn operations(&self, ids: &[String]) -> Result<Vec<Operation>> {
         let listed = format!("id {}", self.pool.dialect().in_list("$1"));
         self.all_where(&listed, [ids.into()]).await

@@ -9,6 +9,7 @@ on_both_databases!(
     repeats_in_a_crowd_are_told_from_their_neighbours,
     repeats_are_answered_in_a_crowd_that_is_turned_away,
     a_row_that_the_database_refuses_fails_no_other,
+    a_refund_that_the_database_refuses_fails_no_other,
     an_unreadable_row_keeps_no_other_from_settling,
     a_refund_waiting_for_the_bulkhead_holds_up_no_acknowledgement,
 );
@@ -135,6 +136,30 @@ async fn a_row_that_the_database_refuses_fails_no_other(db: Database) {
         app.db.count("operations WHERE status = 'PAID'").await,
         CROWD as i64
     );
+}
+
+async fn a_refund_that_the_database_refuses_fails_no_other(db: Database) {
+    let app = roomy(db).start().await;
+    let paid = join_all((0..CROWD).map(|_| app.pay(order()))).await;
+    // On SQLite refunds share a transaction, and the second trigger undoes all of it.
+    let refuse = refusal(&app.db);
+    let undo = refuse.replace("ABORT", "ROLLBACK");
+    trigger(&app.db, "UPDATE ON operations", "NEW.reserved = 1", refuse).await;
+    trigger(&app.db, "INSERT ON operations", "NEW.amount = 2", &undo).await;
+
+    let refunds = paid
+        .iter()
+        .enumerate()
+        .map(|(n, payment)| app.refund(payment.id(), payment.id(), json!({"amount": n % 3 + 1})));
+    let replies = join_all(refunds).await;
+
+    let (refused, made) = ("503 STORE_UNAVAILABLE", "200 SUCCEEDED");
+    for (reply, expected) in replies.iter().zip([refused, refused, made].iter().cycle()) {
+        assert_eq!(reply.outcome(), *expected);
+    }
+    assert_eq!(app.gateway.count(Call::Refund), CROWD / 3);
+    let stored = app.db.count("operations WHERE payment_id IS NOT NULL");
+    assert_eq!(stored.await, CROWD as i64 / 3);
 }
 
 async fn an_unreadable_row_keeps_no_other_from_settling(db: Database) {
