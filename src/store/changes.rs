@@ -2,7 +2,7 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use super::{Place, Result, Store, StoreError, locked_change::LockedChange, statements};
+use super::{Place, Result, Store, StoreError, locked_change::LockedChange, statements, within};
 use crate::domain::{Commit, Kind, Operation, Reach, Sender, Write};
 
 /// A commit that is durable. Only the store can make one.
@@ -107,8 +107,7 @@ impl Store {
         rule: impl Rule<T>,
     ) -> Result<(Committed, T)> {
         let change = self.change_locked(place.payment_id, also, rule);
-        let changed = tokio::time::timeout(place.time_left, change).await;
-        changed.unwrap_or(Err(StoreError::TimedOut))
+        within(place.time_left, change).await
     }
 
     /// Applies `rule` under the payment's lock. It sees the open refunds and the one with the id

@@ -2,7 +2,7 @@
 
 use super::{Query, Result, Row, dialect::Dialect, postgres, query, sqlite};
 
-/// One that is dropped in the middle of a transaction is closed, so nobody inherits that.
+/// One that is dropped in the middle of a transaction is rolled back, so nobody inherits that.
 pub enum Connection {
     Postgres(postgres::Link),
     Sqlite(sqlite::Link),
@@ -43,6 +43,7 @@ impl Connection {
     /// Commits if the transaction's work succeeded, and rolls back if not.
     pub async fn finish<T>(&mut self, work: Result<T>) -> Result<T> {
         let end = if work.is_ok() { "COMMIT" } else { "ROLLBACK" };
+        self.note_transaction(false);
         let ended = self.run(&query(end, [])).await;
         self.note_transaction(ended.is_err());
         let value = work?;

@@ -25,6 +25,7 @@ mod row;
 mod shared_clock;
 mod sqlite;
 mod statements;
+mod time_limit;
 mod turns;
 
 use std::{fs::File, io, thread, time::Duration};
@@ -55,6 +56,7 @@ use self::{
     pool::Pool,
     query::{Query, Value, query},
     row::Row,
+    time_limit::{in_good_time, within},
     turns::Turns,
 };
 use crate::{config::DatabaseSettings, resilience::Backoff};
@@ -176,8 +178,7 @@ impl Store {
 
     /// Gives `work` one `database.timeout` as a whole.
     pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let finished = tokio::time::timeout(self.timeout, work).await;
-        finished.unwrap_or(Err(StoreError::TimedOut))
+        within(self.timeout, work).await
     }
 
     /// Tries again after passing faults. Its caller sets the time limit.
@@ -206,11 +207,4 @@ fn on_own_thread(name: &str, work: impl Future<Output = ()> + Send + 'static) ->
         .build()?;
     let thread = thread::Builder::new().name(name.to_owned());
     thread.spawn(move || runtime.block_on(work)).map(drop)
-}
-
-/// Waits for a turn, but leaves a quarter of `timeout` to use it. At the head of a long queue each
-/// would otherwise begin its work with no time to finish, and the queue would get nothing done.
-async fn in_good_time<T>(timeout: Duration, turn: impl Future<Output = T>) -> Result<T> {
-    let turn = tokio::time::timeout(timeout - timeout / 4, turn).await;
-    turn.map_err(|_| StoreError::TimedOut)
 }

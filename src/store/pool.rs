@@ -2,8 +2,6 @@
 
 use std::{fs::File, sync::Arc, time::Duration};
 
-use sqlx::PgPool;
-
 use super::{
     Result,
     connection::Connection,
@@ -26,7 +24,7 @@ pub const UNMIGRATED: &str = "cannot migrate the database";
 
 #[derive(Clone)]
 pub enum Pool {
-    Postgres(PgPool),
+    Postgres(postgres::Lender),
     Sqlite {
         readers: Arc<Lender>,
         writer: Arc<Lender>,
@@ -36,7 +34,9 @@ pub enum Pool {
 impl Pool {
     pub fn new(settings: &DatabaseSettings) -> Pool {
         match &settings.url {
-            DatabaseUrl::Postgres(options) => Pool::Postgres(postgres::pool(options, settings)),
+            DatabaseUrl::Postgres(options) => {
+                Pool::Postgres(postgres::Lender::new(options, settings))
+            }
             DatabaseUrl::Sqlite(path) => {
                 let file = Arc::new(DatabaseFile::at(path));
                 Pool::Sqlite {
@@ -59,14 +59,14 @@ impl Pool {
 
     pub async fn reader(&self) -> Result<Connection> {
         Ok(match self {
-            Pool::Postgres(pool) => Connection::Postgres(postgres::Link::from(pool).await?),
+            Pool::Postgres(pool) => Connection::Postgres(pool.lend().await?),
             Pool::Sqlite { readers, .. } => Connection::Sqlite(readers.lend().await?),
         })
     }
 
     pub async fn writer(&self) -> Result<Connection> {
         Ok(match self {
-            Pool::Postgres(pool) => Connection::Postgres(postgres::Link::from(pool).await?),
+            Pool::Postgres(pool) => Connection::Postgres(pool.lend().await?),
             Pool::Sqlite { writer, .. } => Connection::Sqlite(writer.lend().await?),
         })
     }
@@ -74,14 +74,14 @@ impl Pool {
     /// How many writes that no batch can take may hold a connection or be waiting for one.
     pub fn unbatched_writers_at_once(&self) -> usize {
         match self {
-            Pool::Postgres(pool) => pool.options().get_max_connections() as usize,
+            Pool::Postgres(pool) => pool.size(),
             Pool::Sqlite { .. } => SQLITE_UNBATCHED_WRITERS,
         }
     }
 
     /// Whether enough is left for everybody else if one user keeps a writing connection.
     pub fn can_spare_a_writer(&self) -> bool {
-        matches!(self, Pool::Postgres(pool) if pool.options().get_max_connections() > 2)
+        matches!(self, Pool::Postgres(pool) if pool.size() > 2)
     }
 
     pub async fn close(&self) {

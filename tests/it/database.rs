@@ -9,6 +9,7 @@ on_both_databases!(
 on_postgres!(
     the_service_follows_the_database_down_and_up,
     a_commit_whose_answer_is_lost_counts_once,
+    a_transaction_that_times_out_is_undone_and_keeps_its_connection,
     commits_are_synchronous_whatever_the_default,
     a_stricter_kind_of_commit_is_kept,
     an_unreachable_database_stops_the_start_and_keeps_its_password,
@@ -136,6 +137,43 @@ async fn a_commit_whose_answer_is_lost_counts_once(db: Database) {
         assert_eq!(app.gateway.charges_for(reply.id()).len(), 1);
         assert_eq!(app.history(reply.id()).await.len(), 2);
     }
+}
+
+async fn a_transaction_that_times_out_is_undone_and_keeps_its_connection(db: Database) {
+    let setup = Setup::on(db).without_reconciler();
+    let setup = setup.set("database.max_connections", 1);
+    let app = setup.set("database.timeout", "8s").start().await;
+    let paid = [app.pay(order()).await, app.pay(order()).await];
+    // One refund fits in the timeout. The second begins in good time, and does not.
+    app.db
+        .execute(
+            "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                 PERFORM pg_sleep(4.2);
+                 RETURN NULL;
+             END $$;
+             CREATE TRIGGER dawdle AFTER INSERT ON operations
+             FOR EACH ROW EXECUTE FUNCTION dawdle()",
+        )
+        .await;
+    let backends = "SELECT pid || ' ' || state FROM pg_stat_activity
+                    WHERE application_name = 'payonce' AND datname = current_database()";
+    let idle_backend = async || {
+        eventually("one idle connection", async || {
+            let all = app.db.texts(backends).await;
+            (all.len() == 1 && all[0].ends_with(" idle")).then_some(all)
+        })
+        .await
+    };
+    let before = idle_backend().await;
+
+    let refund = async |paid: &Reply| app.refund(paid.id(), &unique("key"), json!({})).await;
+    let (first, second) = tokio::join!(refund(&paid[0]), refund(&paid[1]));
+    let mut outcomes = [first.outcome(), second.outcome()];
+    outcomes.sort();
+    assert_eq!(outcomes, ["200 SUCCEEDED", "503 STORE_UNAVAILABLE"]);
+    assert_eq!(idle_backend().await, before);
+    assert_eq!(app.db.count("operations WHERE id <> payment_id").await, 1);
+    assert_eq!(app.gateway.count(Call::Refund), 1);
 }
 
 async fn durability(app: &TestApp) -> Value {

@@ -1,66 +1,61 @@
 //! Connections to PostgreSQL, with the settings that durability and steady speed rest on.
 
-use std::time::Duration;
+mod link;
+
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use sqlx::{
-    Arguments, AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool, Postgres,
-    pool::PoolConnection,
-    postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow},
+    AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool,
+    postgres::{PgConnectOptions, PgPoolOptions},
 };
+use tokio::sync::Semaphore;
+
+pub use link::Link;
 
 use super::{
-    Query, Result, Value,
+    Result, StoreError, in_good_time,
     pool::{LOCK_WAIT, UNMIGRATED, UNREACHABLE},
 };
 use crate::config::DatabaseSettings;
 
-pub struct Link {
-    connection: PoolConnection<Postgres>,
-    in_statement: bool,
-    pub in_transaction: bool,
+#[derive(Clone)]
+pub struct Lender {
+    pool: PgPool,
+    /// One for each connection. Callers wait here, where giving up costs nothing.
+    places: Arc<Semaphore>,
+    timeout: Duration,
 }
 
-impl Link {
-    pub async fn from(pool: &PgPool) -> Result<Link> {
-        Ok(Link {
-            connection: pool.acquire().await?,
-            in_statement: false,
-            in_transaction: false,
-        })
-    }
-
-    pub async fn run(&mut self, query: &Query<'_>) -> Result<Vec<PgRow>> {
-        tracing::trace!(sql = &*query.sql, "statement");
-        let mut arguments = PgArguments::default();
-        arguments.reserve(query.values.len(), 0);
-        for value in &query.values {
-            let added = match value {
-                Value::Int(int) => arguments.add(int),
-                Value::Text(text) => arguments.add(text),
-                Value::Ints(ints) => arguments.add(ints),
-                Value::Texts(texts) => arguments.add(texts),
-            };
-            added.expect("text and integers can be encoded");
-        }
-        self.in_statement = true;
-        let statement = sqlx::query_with(AssertSqlSafe(query.sql.clone()), arguments);
-        let rows = statement.fetch_all(&mut *self.connection).await;
-        self.in_statement = !matches!(rows, Ok(_) | Err(sqlx::Error::Database(_)));
-        Ok(rows?)
-    }
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        // Abandoned halfway, by a timeout or a broken socket.
-        if self.in_statement || self.in_transaction {
-            self.connection.close_on_drop();
+impl Lender {
+    pub fn new(options: &PgConnectOptions, settings: &DatabaseSettings) -> Lender {
+        Lender {
+            pool: pool(options, settings),
+            places: Arc::new(Semaphore::new(settings.max_connections as usize)),
+            timeout: settings.timeout,
         }
     }
+
+    pub fn size(&self) -> usize {
+        self.pool.options().get_max_connections() as usize
+    }
+
+    pub async fn lend(&self) -> Result<Link> {
+        let (pool, timeout) = (self.pool.clone(), self.timeout);
+        let place = in_good_time(timeout, self.places.clone().acquire_owned()).await?;
+        let place = place.map_err(|_| StoreError::Closed)?;
+        // A login goes on when its caller gives up. Otherwise each in a queue would begin one anew.
+        let link =
+            tokio::spawn(async move { Ok(Link::new(pool.acquire().await?, place, timeout)) });
+        link.await.map_err(|_| StoreError::Closed)?
+    }
+
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
 }
 
-pub fn pool(options: &PgConnectOptions, settings: &DatabaseSettings) -> PgPool {
+fn pool(options: &PgConnectOptions, settings: &DatabaseSettings) -> PgPool {
     let (timeout, lock_wait) = (settings.timeout.as_millis(), LOCK_WAIT.as_millis());
     let timeout = timeout.min(i32::MAX as u128);
     // A stopped instance must not keep its locks. Every statement here has an index to use, and
