@@ -43,7 +43,6 @@ impl Connection {
     /// Commits if the transaction's work succeeded, and rolls back if not.
     pub async fn finish<T>(&mut self, work: Result<T>) -> Result<T> {
         let end = if work.is_ok() { "COMMIT" } else { "ROLLBACK" };
-        self.note_transaction(false);
         let ended = self.run(&query(end, [])).await;
         self.note_transaction(ended.is_err());
         let value = work?;

@@ -10,6 +10,7 @@ on_postgres!(
     the_service_follows_the_database_down_and_up,
     a_commit_whose_answer_is_lost_counts_once,
     a_transaction_that_times_out_is_undone_and_keeps_its_connection,
+    a_statement_that_the_server_cancels_keeps_its_connection,
     commits_are_synchronous_whatever_the_default,
     a_stricter_kind_of_commit_is_kept,
     an_unreachable_database_stops_the_start_and_keeps_its_password,
@@ -139,41 +140,64 @@ async fn a_commit_whose_answer_is_lost_counts_once(db: Database) {
     }
 }
 
-async fn a_transaction_that_times_out_is_undone_and_keeps_its_connection(db: Database) {
+/// Makes every new payment or refund take this long to store.
+async fn slow_inserts(db: &Database, seconds: f64) {
+    db.execute(&format!(
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             PERFORM pg_sleep({seconds});
+             RETURN NULL;
+         END $$;
+         CREATE TRIGGER dawdle AFTER INSERT ON operations FOR EACH ROW EXECUTE FUNCTION dawdle()"
+    ))
+    .await;
+}
+
+async fn with_one_connection(db: Database) -> TestApp {
     let setup = Setup::on(db).without_reconciler();
     let setup = setup.set("database.max_connections", 1);
-    let app = setup.set("database.timeout", "8s").start().await;
-    let paid = [app.pay(order()).await, app.pay(order()).await];
-    // One refund fits in the timeout. The second begins in good time, and does not.
-    app.db
-        .execute(
-            "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-                 PERFORM pg_sleep(4.2);
-                 RETURN NULL;
-             END $$;
-             CREATE TRIGGER dawdle AFTER INSERT ON operations
-             FOR EACH ROW EXECUTE FUNCTION dawdle()",
-        )
-        .await;
+    setup.set("database.timeout", "8s").start().await
+}
+
+/// Names the service's one connection, once that is in no statement and no transaction.
+async fn idle_backend(db: &Database) -> String {
     let backends = "SELECT pid || ' ' || state FROM pg_stat_activity
                     WHERE application_name = 'payonce' AND datname = current_database()";
-    let idle_backend = async || {
-        eventually("one idle connection", async || {
-            let all = app.db.texts(backends).await;
-            (all.len() == 1 && all[0].ends_with(" idle")).then_some(all)
-        })
-        .await
-    };
-    let before = idle_backend().await;
+    eventually("one idle connection", async || {
+        match &db.texts(backends).await[..] {
+            [only] if only.ends_with(" idle") => Some(only.clone()),
+            _ => None,
+        }
+    })
+    .await
+}
+
+async fn a_transaction_that_times_out_is_undone_and_keeps_its_connection(db: Database) {
+    let app = with_one_connection(db).await;
+    let paid = [app.pay(order()).await, app.pay(order()).await];
+    let before = idle_backend(&app.db).await;
+    // One refund fits in the timeout. The second begins in good time, and does not.
+    slow_inserts(&app.db, 4.2).await;
 
     let refund = async |paid: &Reply| app.refund(paid.id(), &unique("key"), json!({})).await;
     let (first, second) = tokio::join!(refund(&paid[0]), refund(&paid[1]));
     let mut outcomes = [first.outcome(), second.outcome()];
     outcomes.sort();
     assert_eq!(outcomes, ["200 SUCCEEDED", "503 STORE_UNAVAILABLE"]);
-    assert_eq!(idle_backend().await, before);
+    assert_eq!(idle_backend(&app.db).await, before);
     assert_eq!(app.db.count("operations WHERE id <> payment_id").await, 1);
     assert_eq!(app.gateway.count(Call::Refund), 1);
+}
+
+async fn a_statement_that_the_server_cancels_keeps_its_connection(db: Database) {
+    let app = with_one_connection(db).await;
+    let paid = app.pay(order()).await;
+    let before = idle_backend(&app.db).await;
+    slow_inserts(&app.db, 60.0).await;
+
+    let refund = app.refund(paid.id(), &unique("key"), json!({})).await;
+    assert_eq!(refund.outcome(), "503 STORE_UNAVAILABLE");
+    assert_eq!(idle_backend(&app.db).await, before);
+    assert_eq!(app.get("/readyz").await.status, 200);
 }
 
 async fn durability(app: &TestApp) -> Value {

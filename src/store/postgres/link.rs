@@ -9,7 +9,7 @@ use sqlx::{
     pool::PoolConnection,
     postgres::{PgArguments, PgRow},
 };
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
 use crate::store::{Query, Result, StoreError, Value, query};
 
@@ -18,6 +18,7 @@ pub struct Link {
     /// It is run to its end or its connection is closed, so nobody reads another's answer.
     running: Option<BoxFuture<'static, (Loan, sqlx::Result<Vec<PgRow>>)>>,
     pub in_transaction: bool,
+    last_statement_at: Instant,
     timeout: Duration,
 }
 
@@ -42,16 +43,17 @@ impl Link {
             idle: Some(loan),
             running: None,
             in_transaction: false,
+            last_statement_at: Instant::now(),
             timeout,
         }
     }
 
     pub async fn run(&mut self, query: &Query<'_>) -> Result<Vec<PgRow>> {
         let loan = self.idle.take().ok_or(StoreError::Closed)?;
+        self.last_statement_at = Instant::now();
         let (loan, rows) = self.running.insert(loan.run(query)).await;
         self.running = None;
-        // After any other error the socket may be broken, or in the middle of an answer.
-        self.idle = matches!(rows, Ok(_) | Err(sqlx::Error::Database(_))).then_some(loan);
+        self.idle = is_answer(&rows).then_some(loan);
         Ok(rows?)
     }
 }
@@ -65,16 +67,26 @@ impl Drop for Link {
             (Some(loan), _) => Box::pin(async { (loan, Ok(Vec::new())) }),
             (None, Some(running)) => running,
         };
-        tokio::spawn(tokio::time::timeout(self.timeout, async move {
-            let (mut loan, mut ended) = left_over.await;
-            if in_transaction && ended.is_ok() {
-                (loan, ended) = loan.run(&query("ROLLBACK", [])).await;
-            }
-            if ended.is_ok() {
-                loan.give_back();
+        // A server that is alive has ended the statement by then, through statement_timeout.
+        let limit = self.last_statement_at + self.timeout + self.timeout / 4;
+        tokio::spawn(tokio::time::timeout_at(limit, async move {
+            let (loan, rows) = left_over.await;
+            match (is_answer(&rows), in_transaction) {
+                (false, _) => {}
+                (true, false) => loan.give_back(),
+                (true, true) => {
+                    if let (loan, Ok(_)) = loan.run(&query("ROLLBACK", [])).await {
+                        loan.give_back();
+                    }
+                }
             }
         }));
     }
+}
+
+/// After any other error the socket may be broken, or in the middle of an answer.
+fn is_answer(rows: &sqlx::Result<Vec<PgRow>>) -> bool {
+    matches!(rows, Ok(_) | Err(sqlx::Error::Database(_)))
 }
 
 impl Loan {
