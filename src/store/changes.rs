@@ -2,7 +2,9 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use super::{Place, Result, Store, StoreError, locked_change::LockedChange, statements, within};
+use super::{
+    Place, Result, Store, StoreError, Work, locked_change::LockedChange, statements, within,
+};
 use crate::domain::{Commit, Kind, Operation, Reach, Sender, Write};
 
 /// A commit that is durable. Only the store can make one.
@@ -94,7 +96,8 @@ impl Store {
                     return Ok((Committed(commit), answer));
                 }
             }
-            self.change_locked(&seen.payment_id, &seen.id, rule).await
+            self.change_locked(Work::Accepted, &seen.payment_id, &seen.id, rule)
+                .await
         })
         .await
     }
@@ -106,7 +109,7 @@ impl Store {
         also: &str,
         rule: impl Rule<T>,
     ) -> Result<(Committed, T)> {
-        let change = self.change_locked(place.payment_id, also, rule);
+        let change = self.change_locked(Work::New, place.payment_id, also, rule);
         within(place.time_left, change).await
     }
 
@@ -116,6 +119,7 @@ impl Store {
     /// Its caller sets the time limit.
     async fn change_locked<T: Send + 'static>(
         &self,
+        work: Work,
         payment_id: &str,
         also: &str,
         rule: impl Rule<T>,
@@ -127,7 +131,7 @@ impl Store {
             rule,
         });
         let attempt = || async {
-            let _place = self.place_among_unbatched_writers().await?;
+            let _pass = self.gate.enter(work).await?;
             if let Some(joint_commits) = &self.joint_commits {
                 let change = change.clone();
                 let made = joint_commits
@@ -152,7 +156,7 @@ impl Store {
             return Ok(written);
         }
         self.persist(|| async {
-            let _place = self.place_among_unbatched_writers().await?;
+            let _pass = self.gate.enter(Work::Accepted).await?;
             let mut connection = self.pool.writer().await?;
             Ok(statements::commit(&mut connection, vec![write.clone()]).await?[0])
         })
@@ -228,7 +232,12 @@ mod tests {
             let id = format!("pay_{number}");
             let rule = |_, _| -> (Commit, ()) { unreachable!("there is no such payment") };
             match number % 2 {
-                0 => assert!(store.change_locked(&id, &id, rule).await.is_err()),
+                0 => assert!(
+                    store
+                        .change_locked(Work::New, &id, &id, rule)
+                        .await
+                        .is_err()
+                ),
                 _ => store.finish_notice(&id, clock::now()).await.unwrap(),
             }
             ended.fetch_add(1, Relaxed);
@@ -261,8 +270,8 @@ mod tests {
             max_connections: 10,
             timeout,
         });
-        let places = store.pool.unbatched_writers_at_once() as u32;
-        let crowd = store.unbatched_writers.acquire_many(places).await;
+        let places = 0..store.pool.unbatched_writers_at_once();
+        let crowd = join_all(places.map(|_| store.gate.enter(Work::Accepted))).await;
 
         let (written, ()) = tokio::join!(store.finish_notice("pay", clock::now()), async {
             tokio::time::sleep(timeout - timeout / 10).await;

@@ -10,6 +10,7 @@ mod dialect;
 mod discrepancies;
 mod error;
 mod failed_deliveries;
+mod gate;
 mod joint_commits;
 mod line;
 mod locked_change;
@@ -30,10 +31,7 @@ mod turns;
 
 use std::{fs::File, io, thread, time::Duration};
 
-use tokio::{
-    runtime,
-    sync::{Semaphore, SemaphorePermit},
-};
+use tokio::runtime;
 
 pub use audit::{Kept, Moved};
 pub use changes::{Cleared, Committed, Recorded, Rule};
@@ -51,6 +49,7 @@ pub use review::ReviewItem;
 
 use self::{
     batcher::Batcher,
+    gate::{Gate, Work},
     joint_commits::JointCommits,
     line::Line,
     pool::Pool,
@@ -78,9 +77,7 @@ pub struct Store {
     joint_commits: Option<JointCommits>,
     pub line: Line,
     turns: Turns,
-    /// Writes that no batch can take wait here, and not for a connection. There a crowd of them would
-    /// be ahead of every batch and every claim, and make events faster than they are delivered.
-    unbatched_writers: Semaphore,
+    gate: Gate,
     timeout: Duration,
     _only_server: Option<File>,
 }
@@ -104,7 +101,7 @@ impl Store {
     pub fn attach(settings: &DatabaseSettings) -> Store {
         let pool = Pool::new(settings);
         Store {
-            unbatched_writers: Semaphore::new(pool.unbatched_writers_at_once()),
+            gate: Gate::new(pool.unbatched_writers_at_once(), settings.timeout),
             pool,
             batcher: None,
             joint_commits: None,
@@ -147,7 +144,7 @@ impl Store {
     /// One statement, committed. It may run twice if a connection breaks.
     async fn write(&self, query: Query<'_>) -> Result<Vec<Row>> {
         self.in_time(self.persist(|| async {
-            let _place = self.place_among_unbatched_writers().await?;
+            let _pass = self.gate.enter(Work::New).await?;
             self.commit_statement(&query).await
         }))
         .await
@@ -169,11 +166,6 @@ impl Store {
             }
         }
         self.pool.writer().await?.run(query).await
-    }
-
-    async fn place_among_unbatched_writers(&self) -> Result<SemaphorePermit<'_>> {
-        let place = in_good_time(self.timeout, self.unbatched_writers.acquire()).await?;
-        place.map_err(|_| StoreError::Closed)
     }
 
     /// Gives `work` one `database.timeout` as a whole.

@@ -11,6 +11,7 @@ on_postgres!(
     a_commit_whose_answer_is_lost_counts_once,
     a_transaction_that_times_out_is_undone_and_keeps_its_connection,
     a_statement_that_the_server_cancels_keeps_its_connection,
+    a_connection_that_falls_silent_after_an_answer_is_replaced,
     commits_are_synchronous_whatever_the_default,
     a_stricter_kind_of_commit_is_kept,
     an_unreachable_database_stops_the_start_and_keeps_its_password,
@@ -198,6 +199,17 @@ async fn a_statement_that_the_server_cancels_keeps_its_connection(db: Database) 
     assert_eq!(refund.outcome(), "503 STORE_UNAVAILABLE");
     assert_eq!(idle_backend(&app.db).await, before);
     assert_eq!(app.get("/readyz").await.status, 200);
+}
+
+async fn a_connection_that_falls_silent_after_an_answer_is_replaced(db: Database) {
+    let proxy = Proxy::before(&db);
+    let setup = impatient(db).set("database.max_connections", 1);
+    let app = setup.set("database.url", proxy.url()).start().await;
+
+    proxy.fall_silent_after("last-words");
+    assert_eq!(app.get("/payments?orderId=last-words").await.status, 200);
+    until("readiness", async || app.get("/readyz").await.status == 200).await;
+    assert_eq!(app.pay(order()).await.outcome(), "200 PAID");
 }
 
 async fn durability(app: &TestApp) -> Value {

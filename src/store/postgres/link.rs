@@ -61,22 +61,23 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         let (running, in_transaction) = (self.running.take(), self.in_transaction);
+        let timeout = self.timeout;
         let left_over = match (self.idle.take(), running) {
             (None, None) => return,
-            (Some(loan), _) if !in_transaction => return loan.give_back(),
+            (Some(loan), _) if !in_transaction => return loan.give_back(timeout),
             (Some(loan), _) => Box::pin(async { (loan, Ok(Vec::new())) }),
             (None, Some(running)) => running,
         };
         // A server that is alive has ended the statement by then, through statement_timeout.
-        let limit = self.last_statement_at + self.timeout + self.timeout / 4;
+        let limit = self.last_statement_at + timeout + timeout / 4;
         tokio::spawn(tokio::time::timeout_at(limit, async move {
             let (loan, rows) = left_over.await;
             match (is_answer(&rows), in_transaction) {
                 (false, _) => {}
-                (true, false) => loan.give_back(),
+                (true, false) => loan.give_back(timeout),
                 (true, true) => {
                     if let (loan, Ok(_)) = loan.run(&query("ROLLBACK", [])).await {
-                        loan.give_back();
+                        loan.give_back(timeout);
                     }
                 }
             }
@@ -110,8 +111,11 @@ impl Loan {
         })
     }
 
-    fn give_back(mut self) {
+    fn give_back(mut self, limit: Duration) {
         self.fit_for_others = true;
+        // sqlx pings it first. Left to itself, it waits as long as TCP does for a vanished server.
+        let returned = self.connection.return_to_pool();
+        tokio::spawn(tokio::time::timeout(limit, returned));
     }
 }
 

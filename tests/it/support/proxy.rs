@@ -16,6 +16,7 @@ const IDLE: &[u8] = b"Z\0\0\0\x05I";
 struct Faults {
     frozen: watch::Sender<bool>,
     lose_answer_to: Mutex<Option<String>>,
+    fall_silent_after: Mutex<Option<String>>,
 }
 
 pub struct Proxy {
@@ -70,6 +71,11 @@ impl Proxy {
         *self.faults.lose_answer_to.lock().unwrap() = Some(text.to_owned());
     }
 
+    /// Answers the next statement that sends this text. Its connection then stays open and silent.
+    pub fn fall_silent_after(&self, text: &str) {
+        *self.faults.fall_silent_after.lock().unwrap() = Some(text.to_owned());
+    }
+
     pub fn is_waiting_to_lose_an_answer(&self) -> bool {
         self.faults.lose_answer_to.lock().unwrap().is_some()
     }
@@ -80,13 +86,13 @@ async fn relay(mut client: TcpStream, upstream: &str, faults: &Faults) -> io::Re
     server.set_nodelay(true)?;
     let mut frozen = faults.frozen.subscribe();
     let (mut question, mut answer) = (vec![0; 65536], vec![0; 65536]);
-    let mut doomed = false;
+    let (mut doomed, mut last_words) = (false, false);
     loop {
         let (bytes, to) = tokio::select! {
             read = client.read(&mut question) => {
                 let bytes = &question[..read?];
-                let mut marker = faults.lose_answer_to.lock().unwrap();
-                doomed |= marker.take_if(|text| contains(bytes, text.as_bytes())).is_some();
+                doomed |= take_if_sent(&faults.lose_answer_to, bytes);
+                last_words |= take_if_sent(&faults.fall_silent_after, bytes);
                 (bytes, &mut server)
             }
             read = server.read(&mut answer) => {
@@ -102,7 +108,16 @@ async fn relay(mut client: TcpStream, upstream: &str, faults: &Faults) -> io::Re
             return Ok(());
         }
         to.write_all(bytes).await?;
+        if last_words && contains(bytes, IDLE) {
+            return std::future::pending().await;
+        }
     }
+}
+
+fn take_if_sent(marker: &Mutex<Option<String>>, bytes: &[u8]) -> bool {
+    let mut marker = marker.lock().unwrap();
+    let taken = marker.take_if(|text| contains(bytes, text.as_bytes()));
+    taken.is_some()
 }
 
 fn contains(bytes: &[u8], part: &[u8]) -> bool {
