@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use super::{Cause, Payments, Rejection};
-use crate::domain::{Books, CancelReason, Kind, Obstacle, Operation};
+use crate::{
+    domain::{Books, CancelReason, Kind, Obstacle, Operation},
+    store::Work,
+};
 
 impl Payments {
     pub async fn cancel(self: &Arc<Self>, id: &str) -> Result<Operation, Rejection> {
-        self.change_payment(id, |books| {
+        self.change_payment(Work::New, id, |books| {
             books.cancel(CancelReason::Requested);
             Ok(())
         })
@@ -15,11 +18,14 @@ impl Payments {
     }
 
     pub async fn acknowledge(self: &Arc<Self>, id: &str) -> Result<Operation, Rejection> {
-        self.change_payment(id, |books| books.acknowledge()).await
+        // Behind new work it could miss its deadline, and a sound payment would be refunded.
+        self.change_payment(Work::Accepted, id, |books| books.acknowledge())
+            .await
     }
 
     async fn change_payment(
         self: &Arc<Self>,
+        work: Work,
         id: &str,
         rule: fn(&mut Books) -> Result<(), Obstacle>,
     ) -> Result<Operation, Rejection> {
@@ -27,7 +33,7 @@ impl Payments {
         self.to_its_end(|payments| async move {
             payments.find(Kind::Charge, &id).await?;
             let place = payments.store.line.join(&id).await?;
-            let (committed, allowed) = payments.apply_locked(place, &id, rule).await?;
+            let (committed, allowed) = payments.apply_locked(work, place, &id, rule).await?;
             let payment = committed.payment().clone();
             match allowed {
                 Ok(()) => Ok(payment),

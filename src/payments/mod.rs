@@ -28,7 +28,7 @@ use crate::{
         Actor, Books, Evidence, GatewayPolicy, Kind, Obstacle, Operation, Policy, kind_of_id,
     },
     gateway::Gateways,
-    store::{Committed, Place, Rule, Store, StoreError},
+    store::{Committed, Place, Rule, Store, StoreError, Work},
 };
 
 pub struct Payments {
@@ -157,12 +157,13 @@ impl Payments {
     /// `id` is the payment, or the refund concerned.
     async fn apply_locked<T: Send + 'static>(
         &self,
+        work: Work,
         place: Place<'_>,
         id: &str,
         rule: impl Fn(&mut Books) -> T + Send + Sync + 'static,
     ) -> Result<(Committed, T), StoreError> {
         let rule = self.on_books(&Actor::Api, rule);
-        let changed = self.store.change_in_turn(place, id, rule).await;
+        let changed = self.store.change_in_turn(work, place, id, rule).await;
         changed.inspect(|(committed, _)| report::changes(committed))
     }
 

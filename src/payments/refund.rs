@@ -9,7 +9,7 @@ use crate::{
     clock,
     domain::{Books, Kind, Money, NewRefund, Operation, Origin, PaymentMethod, new_id},
     gateway::Gateway,
-    store::{Place, StoreError},
+    store::{Place, StoreError, Work},
 };
 
 const WAIT_WITH_A_SLOT: Duration = Duration::from_millis(100);
@@ -82,7 +82,7 @@ impl Payments {
             }
             Ok(())
         };
-        let applied = self.apply_locked(place, id, reserve).await;
+        let applied = self.apply_locked(Work::New, place, id, reserve).await;
         let (committed, reserved) = applied.inspect_err(|error| {
             if !matches!(error, StoreError::Conflict) {
                 self.unrecorded.keep(id, call.unsent());

@@ -96,20 +96,23 @@ impl Store {
                     return Ok((Committed(commit), answer));
                 }
             }
+            let _turn = self.turns.wait_for(&seen.payment_id).await;
             self.change_locked(Work::Accepted, &seen.payment_id, &seen.id, rule)
                 .await
         })
         .await
     }
 
-    /// A change that a caller has lined up for, made as `change_locked` makes it.
+    /// A change that a caller has lined up for, made as `change_locked` makes it. It does not take
+    /// the turn that `change` takes, or a call's result would wait for it to get through the gate.
     pub async fn change_in_turn<T: Send + 'static>(
         &self,
+        work: Work,
         place: Place<'_>,
         also: &str,
         rule: impl Rule<T>,
     ) -> Result<(Committed, T)> {
-        let change = self.change_locked(Work::New, place.payment_id, also, rule);
+        let change = self.change_locked(work, place.payment_id, also, rule);
         within(place.time_left, change).await
     }
 
@@ -124,7 +127,6 @@ impl Store {
         also: &str,
         rule: impl Rule<T>,
     ) -> Result<(Committed, T)> {
-        let _turn = self.turns.wait_for(payment_id).await;
         let change = Arc::new(LockedChange {
             payment_id: payment_id.to_owned(),
             also: also.to_owned(),
@@ -211,33 +213,45 @@ mod tests {
     };
 
     use futures_util::{FutureExt, future::join_all};
+    use tempfile::TempDir;
+    use tokio::task::unconstrained;
 
     use super::*;
     use crate::{
         clock,
         config::{DatabaseSettings, DatabaseUrl},
+        domain::{Currency, Money},
         store::Claim,
     };
 
-    #[tokio::test]
-    async fn a_claim_does_not_wait_for_a_whole_crowd_of_unbatched_writers() {
-        let folder = tempfile::tempdir().unwrap();
+    async fn open(folder: &TempDir) -> Store {
         let settings = DatabaseSettings {
             url: DatabaseUrl::Sqlite(folder.path().join("test.db")),
             max_connections: 10,
             timeout: Duration::from_secs(60),
         };
-        let (store, ended) = (Store::open(&settings).await.unwrap(), AtomicUsize::new(0));
+        Store::open(&settings).await.unwrap()
+    }
+
+    fn never_applied(_: Operation, _: Vec<Operation>) -> (Commit, ()) {
+        unreachable!("there is no such payment")
+    }
+
+    /// Goes through the line and the gate as a shop's cancel does, and finds no payment.
+    async fn cancel(store: &Store, id: &str) {
+        let place = store.line.join(id).await.unwrap();
+        let changed = store.change_in_turn(Work::New, place, id, never_applied);
+        assert!(matches!(changed.await, Err(StoreError::Unreadable(_))));
+    }
+
+    #[tokio::test]
+    async fn a_claim_does_not_wait_for_a_whole_crowd_of_unbatched_writers() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, ended) = (open(&folder).await, AtomicUsize::new(0));
         let write = async |number: usize| {
             let id = format!("pay_{number}");
-            let rule = |_, _| -> (Commit, ()) { unreachable!("there is no such payment") };
             match number % 2 {
-                0 => assert!(
-                    store
-                        .change_locked(Work::New, &id, &id, rule)
-                        .await
-                        .is_err()
-                ),
+                0 => cancel(&store, &id).await,
                 _ => store.finish_notice(&id, clock::now()).await.unwrap(),
             }
             ended.fetch_add(1, Relaxed);
@@ -259,6 +273,38 @@ mod tests {
         store.claim_events(claim).await.unwrap();
         let_crowd_move().await;
         assert_eq!(ended.load(Relaxed), store.pool.unbatched_writers_at_once());
+    }
+
+    #[tokio::test]
+    async fn a_refunds_result_goes_ahead_of_a_crowd_of_cancels_even_of_its_own_payment() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, cancelled) = (open(&folder).await, AtomicUsize::new(0));
+        let money = Money {
+            amount: 1,
+            currency: Currency::parse("KRW").unwrap(),
+        };
+        let [order, gateway, account] = ["order", "main", "account"].map(String::from);
+        let refund = Operation::new(Kind::Refund, order, gateway, account, money, clock::now());
+        let width = store.pool.unbatched_writers_at_once();
+        let others = (0..10 * width).map(|number| format!("pay_{number}"));
+        let crowd = others.chain([refund.payment_id.clone()]).map(async |id| {
+            cancel(&store, &id).await;
+            cancelled.fetch_add(1, Relaxed);
+        });
+        let result = async {
+            let changed = store.change(&refund, never_applied).await;
+            assert!(matches!(changed, Err(StoreError::Unreadable(_))));
+            cancelled.load(Relaxed)
+        };
+        let (mut crowd, mut result) = (pin!(unconstrained(join_all(crowd))), pin!(result));
+        let writer = store.pool.writer().await.unwrap();
+        assert!(crowd.as_mut().now_or_never().is_none());
+        assert!(result.as_mut().now_or_never().is_none());
+        drop(writer);
+
+        // Polled first, the result takes a place as soon as it is given one.
+        let (went_first, _) = tokio::join!(biased; result, crowd);
+        assert!(went_first <= 4 * width, "{went_first} went first");
     }
 
     #[tokio::test(start_paused = true)]

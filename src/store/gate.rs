@@ -9,9 +9,9 @@ use super::{Result, StoreError, in_good_time};
 
 #[derive(Clone, Copy)]
 pub enum Work {
-    /// Asked for from outside, and safe to refuse.
+    /// It leaves more to do: a shop's refund or cancel, or a gateway's notice.
     New,
-    /// A further step of what has been accepted, such as a call's result or a refund that is owed.
+    /// A step towards the end of what has begun, such as a call's result or a refund that is owed.
     Accepted,
 }
 

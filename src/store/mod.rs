@@ -40,6 +40,7 @@ pub use columns::LOCAL_LANE;
 pub use discrepancies::{Resolution, StoredDiscrepancy};
 pub use error::StoreError;
 pub use failed_deliveries::FailedDelivery;
+pub use gate::Work;
 pub use line::Place;
 pub use notices::{Notice, Subject};
 pub use outbox::Delivery;
@@ -49,7 +50,7 @@ pub use review::ReviewItem;
 
 use self::{
     batcher::Batcher,
-    gate::{Gate, Work},
+    gate::Gate,
     joint_commits::JointCommits,
     line::Line,
     pool::Pool,
@@ -143,8 +144,12 @@ impl Store {
 
     /// One statement, committed. It may run twice if a connection breaks.
     async fn write(&self, query: Query<'_>) -> Result<Vec<Row>> {
+        self.write_as(Work::Accepted, query).await
+    }
+
+    async fn write_as(&self, work: Work, query: Query<'_>) -> Result<Vec<Row>> {
         self.in_time(self.persist(|| async {
-            let _pass = self.gate.enter(Work::New).await?;
+            let _pass = self.gate.enter(work).await?;
             self.commit_statement(&query).await
         }))
         .await

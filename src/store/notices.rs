@@ -1,7 +1,7 @@
 //! Lookups that gateways' notices ask for. An operation has one row here however many notices name
 //! it, and the row rests after each lookup, so a flood of notices causes few lookups.
 
-use super::{Claim, Result, Store, query};
+use super::{Claim, Result, Store, Work, query};
 use crate::domain::Time;
 
 /// How a notice names a payment or refund.
@@ -41,8 +41,8 @@ impl Store {
                           VALUES ($1, $2, 'WANTED', $3)
                           ON CONFLICT (operation_id) DO UPDATE SET state = 'WANTED'";
             let id: String = row.get("id")?;
-            self.write(query(upsert, [id.into(), gateway.into(), now.into()]))
-                .await?;
+            let upsert = query(upsert, [id.into(), gateway.into(), now.into()]);
+            self.write_as(Work::New, upsert).await?;
         }
         Ok(())
     }
