@@ -133,7 +133,7 @@ impl Store {
             rule,
         });
         let attempt = || async {
-            let _pass = self.gate.enter(work).await?;
+            let _place = self.gate.enter(work).await?;
             if let Some(joint_commits) = &self.joint_commits {
                 let change = change.clone();
                 let made = joint_commits
@@ -158,7 +158,7 @@ impl Store {
             return Ok(written);
         }
         self.persist(|| async {
-            let _pass = self.gate.enter(Work::Accepted).await?;
+            let _place = self.gate.enter(Work::Accepted).await?;
             let mut connection = self.pool.writer().await?;
             Ok(statements::commit(&mut connection, vec![write.clone()]).await?[0])
         })
@@ -214,7 +214,6 @@ mod tests {
 
     use futures_util::{FutureExt, future::join_all};
     use tempfile::TempDir;
-    use tokio::task::unconstrained;
 
     use super::*;
     use crate::{
@@ -237,10 +236,10 @@ mod tests {
         unreachable!("there is no such payment")
     }
 
-    /// Goes through the line and the gate as a shop's cancel does, and finds no payment.
-    async fn cancel(store: &Store, id: &str) {
+    /// Goes through the line and the gate as a shop's request does, and finds no payment.
+    async fn ask(store: &Store, work: Work, id: &str) {
         let place = store.line.join(id).await.unwrap();
-        let changed = store.change_in_turn(Work::New, place, id, never_applied);
+        let changed = store.change_in_turn(work, place, id, never_applied);
         assert!(matches!(changed.await, Err(StoreError::Unreadable(_))));
     }
 
@@ -251,7 +250,7 @@ mod tests {
         let write = async |number: usize| {
             let id = format!("pay_{number}");
             match number % 2 {
-                0 => cancel(&store, &id).await,
+                0 => ask(&store, Work::Accepted, &id).await,
                 _ => store.finish_notice(&id, clock::now()).await.unwrap(),
             }
             ended.fetch_add(1, Relaxed);
@@ -272,39 +271,29 @@ mod tests {
         let_crowd_move().await;
         store.claim_events(claim).await.unwrap();
         let_crowd_move().await;
-        assert_eq!(ended.load(Relaxed), store.pool.unbatched_writers_at_once());
+        assert_eq!(ended.load(Relaxed), store.pool.accepted_writers_at_once());
     }
 
     #[tokio::test]
-    async fn a_refunds_result_goes_ahead_of_a_crowd_of_cancels_even_of_its_own_payment() {
+    async fn a_refunds_result_waits_for_no_crowd_of_cancels_even_of_its_own_payment() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, cancelled) = (open(&folder).await, AtomicUsize::new(0));
+        let store = open(&folder).await;
         let money = Money {
             amount: 1,
             currency: Currency::parse("KRW").unwrap(),
         };
         let [order, gateway, account] = ["order", "main", "account"].map(String::from);
         let refund = Operation::new(Kind::Refund, order, gateway, account, money, clock::now());
-        let width = store.pool.unbatched_writers_at_once();
-        let others = (0..10 * width).map(|number| format!("pay_{number}"));
-        let crowd = others.chain([refund.payment_id.clone()]).map(async |id| {
-            cancel(&store, &id).await;
-            cancelled.fetch_add(1, Relaxed);
-        });
-        let result = async {
-            let changed = store.change(&refund, never_applied).await;
-            assert!(matches!(changed, Err(StoreError::Unreadable(_))));
-            cancelled.load(Relaxed)
-        };
-        let (mut crowd, mut result) = (pin!(unconstrained(join_all(crowd))), pin!(result));
+        let others = (0..20).map(|number| format!("pay_{number}"));
+        let ids: Vec<_> = others.chain([refund.payment_id.clone()]).collect();
+        let mut crowd = pin!(join_all(ids.iter().map(|id| ask(&store, Work::New, id))));
+        // The crowd is not polled again, so it keeps whatever it has taken.
         let writer = store.pool.writer().await.unwrap();
         assert!(crowd.as_mut().now_or_never().is_none());
-        assert!(result.as_mut().now_or_never().is_none());
         drop(writer);
 
-        // Polled first, the result takes a place as soon as it is given one.
-        let (went_first, _) = tokio::join!(biased; result, crowd);
-        assert!(went_first <= 4 * width, "{went_first} went first");
+        let changed = store.change(&refund, never_applied).await;
+        assert!(matches!(changed, Err(StoreError::Unreadable(_))));
     }
 
     #[tokio::test(start_paused = true)]
@@ -316,7 +305,7 @@ mod tests {
             max_connections: 10,
             timeout,
         });
-        let places = 0..store.pool.unbatched_writers_at_once();
+        let places = 0..store.pool.accepted_writers_at_once();
         let crowd = join_all(places.map(|_| store.gate.enter(Work::Accepted))).await;
 
         let (written, ()) = tokio::join!(store.finish_notice("pay", clock::now()), async {

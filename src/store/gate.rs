@@ -7,6 +7,11 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Result, StoreError, in_good_time};
 
+/// A cancel is one write, and its refund two more, or several if there is doubt.
+const ACCEPTED_FOR_EACH_NEW: usize = 3;
+
+/// Each has a queue of its own. In one queue, a flood of cancels would make refunds owed faster
+/// than they are paid. With strict priority, a backlog would shut the shop out.
 #[derive(Clone, Copy)]
 pub enum Work {
     /// It leaves more to do: a shop's refund or cancel, or a gateway's notice.
@@ -16,74 +21,50 @@ pub enum Work {
 }
 
 pub struct Gate {
-    places: Semaphore,
-    /// New work queues here first, so however much of it there is, accepted work waits for only a
-    /// few. In one queue, a flood of cancels would make refunds owed faster than they are paid.
-    newcomers: Semaphore,
+    new: Semaphore,
+    accepted: Semaphore,
     timeout: Duration,
 }
 
-pub type Pass<'a> = (Option<SemaphorePermit<'a>>, SemaphorePermit<'a>);
-
 impl Gate {
-    pub fn new(width: usize, timeout: Duration) -> Gate {
+    pub fn new(accepted_at_once: usize, timeout: Duration) -> Gate {
         Gate {
-            places: Semaphore::new(width),
-            newcomers: Semaphore::new(width),
+            new: Semaphore::new(accepted_at_once.div_ceil(ACCEPTED_FOR_EACH_NEW)),
+            accepted: Semaphore::new(accepted_at_once),
             timeout,
         }
     }
 
-    pub async fn enter(&self, work: Work) -> Result<Pass<'_>> {
-        let entered = in_good_time(self.timeout, async {
-            let newcomer = match work {
-                Work::New => Some(self.newcomers.acquire().await.ok()?),
-                Work::Accepted => None,
-            };
-            Some((newcomer, self.places.acquire().await.ok()?))
-        });
-        entered.await?.ok_or(StoreError::Closed)
+    pub async fn enter(&self, work: Work) -> Result<SemaphorePermit<'_>> {
+        let places = match work {
+            Work::New => &self.new,
+            Work::Accepted => &self.accepted,
+        };
+        let place = in_good_time(self.timeout, places.acquire()).await?;
+        place.map_err(|_| StoreError::Closed)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use futures_util::future::join_all;
-    use tokio::time::{Instant, sleep};
+    use futures_util::FutureExt;
 
     use super::*;
 
-    const WIDTH: usize = 4;
-    const WRITE: Duration = Duration::from_millis(10);
-
-    /// How many rounds of writes each of `crowd` waits for, when they come in this order.
-    async fn waits(crowd: &[Work]) -> Vec<u128> {
-        let (gate, start) = (Gate::new(WIDTH, Duration::from_secs(5)), Instant::now());
-        let write = async |work: &Work| {
-            let _pass = gate.enter(*work).await.unwrap();
-            let waited = start.elapsed();
-            sleep(WRITE).await;
-            waited.as_millis() / WRITE.as_millis()
-        };
-        join_all(crowd.iter().map(write)).await
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn accepted_work_goes_ahead_of_a_crowd_of_new_work() {
-        let crowd = [&[Work::New; 5 * WIDTH][..], &[Work::Accepted]].concat();
-        assert_eq!(waits(&crowd).await.last(), Some(&1));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn new_work_by_itself_has_the_whole_width() {
-        let waits = waits(&[Work::New; 2 * WIDTH]).await;
-        assert_eq!(waits, [[0; WIDTH], [1; WIDTH]].concat());
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn new_work_keeps_its_place_ahead_of_accepted_work_that_comes_later() {
-        let accepted = &[Work::Accepted; 2 * WIDTH][..];
-        let crowd = [accepted, &[Work::New], accepted].concat();
-        assert_eq!(waits(&crowd).await[accepted.len()], 2);
+    #[tokio::test]
+    async fn each_kind_of_work_has_its_share_however_much_there_is_of_the_other() {
+        use Work::*;
+        for (width, order, shares) in [
+            (6, [New, Accepted], [2, 6]),
+            (6, [Accepted, New], [6, 2]),
+            (1, [Accepted, New], [1, 1]),
+        ] {
+            let gate = Gate::new(width, Duration::from_secs(5));
+            let inside = order.map(|work| {
+                let crowd = (0..10).filter_map(|_| gate.enter(work).now_or_never());
+                crowd.map(Result::unwrap).collect::<Vec<_>>()
+            });
+            assert_eq!(inside.each_ref().map(Vec::len), shares);
+        }
     }
 }

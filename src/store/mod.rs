@@ -102,7 +102,7 @@ impl Store {
     pub fn attach(settings: &DatabaseSettings) -> Store {
         let pool = Pool::new(settings);
         Store {
-            gate: Gate::new(pool.unbatched_writers_at_once(), settings.timeout),
+            gate: Gate::new(pool.accepted_writers_at_once(), settings.timeout),
             pool,
             batcher: None,
             joint_commits: None,
@@ -149,7 +149,7 @@ impl Store {
 
     async fn write_as(&self, work: Work, query: Query<'_>) -> Result<Vec<Row>> {
         self.in_time(self.persist(|| async {
-            let _pass = self.gate.enter(work).await?;
+            let _place = self.gate.enter(work).await?;
             self.commit_statement(&query).await
         }))
         .await

@@ -16,8 +16,8 @@ use crate::config::{DatabaseSettings, DatabaseUrl};
 pub const LOCK_WAIT: Duration = Duration::from_millis(50);
 /// More than this only add threads and page caches.
 const SQLITE_READERS: u32 = 4;
-/// How many unbatched writes may go before a batch or a claim that is waiting.
-const SQLITE_UNBATCHED_WRITERS: usize = 8;
+/// They share a commit. More would keep a batch or a claim waiting for too long.
+const SQLITE_ACCEPTED_WRITERS: usize = 24;
 
 pub const UNREACHABLE: &str = "cannot open the database of database.url";
 pub const UNMIGRATED: &str = "cannot migrate the database";
@@ -71,11 +71,11 @@ impl Pool {
         })
     }
 
-    /// How many writes that no batch can take may hold a connection or be waiting for one.
-    pub fn unbatched_writers_at_once(&self) -> usize {
+    /// How many unbatched writes of accepted work may hold a connection or be waiting for one.
+    pub fn accepted_writers_at_once(&self) -> usize {
         match self {
             Pool::Postgres(pool) => pool.size(),
-            Pool::Sqlite { .. } => SQLITE_UNBATCHED_WRITERS,
+            Pool::Sqlite { .. } => SQLITE_ACCEPTED_WRITERS,
         }
     }
 

@@ -151,15 +151,18 @@ impl Api {
         let began = Instant::now();
         let mut pause = Duration::from_millis(5);
         loop {
-            if let Some(reply) = self.send(request).await.filter(|reply| reply.http != 503) {
-                if !matches!(request.call, Call::Read | Call::Resolve) {
-                    self.operations.bump();
+            let refusal = match self.send(request).await {
+                Some(reply) if reply.http != 503 => {
+                    if !matches!(request.call, Call::Read | Call::Resolve) {
+                        self.operations.bump();
+                    }
+                    return Ok(reply);
                 }
-                return Ok(reply);
-            }
+                refused => refused.map(|reply| reply.code),
+            };
             ensure!(
                 began.elapsed() < PATIENCE,
-                "{} got no answer in {PATIENCE:?}",
+                "{} got no answer in {PATIENCE:?}; its last refusal: {refusal:?}",
                 request.path
             );
             sleep(pause).await;
