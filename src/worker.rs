@@ -47,6 +47,7 @@ pub async fn run<Q: Queue>(queue: Q, pace: Pace, stop: CancellationToken) {
         pace,
         running: JoinSet::new(),
         results: Vec::new(),
+        storing: JoinSet::new(),
     };
     stop.run_until_cancelled(worker.keep_going()).await;
     let _ = tokio::time::timeout(LAST_CHANCE, worker.finish()).await;
@@ -57,6 +58,8 @@ struct Worker<Q: Queue> {
     pace: Pace,
     running: JoinSet<Q::Result>,
     results: Vec<Q::Result>,
+    /// At most one task. Claims go on beside it, since each write waits its turn in a busy database.
+    storing: JoinSet<()>,
 }
 
 impl<Q: Queue> Worker<Q> {
@@ -75,7 +78,8 @@ impl<Q: Queue> Worker<Q> {
             while let Some(ended) = self.running.try_join_next() {
                 self.results.extend(ended.ok());
             }
-            if on_time || self.results.len() >= RESULTS_IN_A_WRITE {
+            self.storing.try_join_next();
+            if self.results.len() >= RESULTS_IN_A_WRITE || (on_time && self.storing.is_empty()) {
                 self.store_results().await;
             }
             // A claim is a commit, so it waits until it can take a fair number.
@@ -105,10 +109,15 @@ impl<Q: Queue> Worker<Q> {
         started
     }
 
+    /// Waits for the write before this one, and not for this one.
     async fn store_results(&mut self) {
-        if let Err(error) = self.queue.store(std::mem::take(&mut self.results)).await {
-            tracing::warn!(queue = Q::NAME, %error, "cannot record work, so it will be done again");
-        }
+        self.storing.join_next().await;
+        let (queue, results) = (self.queue.clone(), std::mem::take(&mut self.results));
+        self.storing.spawn(async move {
+            if let Err(error) = queue.store(results).await {
+                tracing::warn!(queue = Q::NAME, %error, "cannot record work, so it will be done again");
+            }
+        });
     }
 
     async fn finish(&mut self) {
@@ -117,5 +126,61 @@ impl<Q: Queue> Worker<Q> {
             self.results.extend(ended.ok());
             self.store_results().await;
         }
+        self.storing.join_next().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use tokio::time::sleep;
+
+    use super::*;
+
+    const CLAIM: Duration = Duration::from_millis(100);
+
+    /// An endless backlog, in a database that takes five claims' time to store results.
+    #[derive(Default)]
+    struct Busy {
+        worked: AtomicUsize,
+        stored: AtomicUsize,
+    }
+
+    impl Queue for Arc<Busy> {
+        const NAME: &str = "busy";
+        type Job = ();
+        type Result = ();
+
+        async fn claim(&self, claim: Claim) -> Stored<Vec<()>> {
+            sleep(CLAIM).await;
+            Ok(vec![(); claim.limit])
+        }
+
+        async fn work(&self, (): ()) {
+            self.worked.fetch_add(1, Relaxed);
+        }
+
+        async fn store(&self, results: Vec<()>) -> Stored<()> {
+            sleep(CLAIM * 5).await;
+            self.stored.fetch_add(results.len(), Relaxed);
+            Ok(())
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn claims_go_on_while_results_are_stored_and_a_stop_stores_them_all() {
+        let (queue, stop) = (Arc::<Busy>::default(), CancellationToken::new());
+        let pace = Pace {
+            interval: CLAIM,
+            concurrency: 1,
+            lease: CLAIM,
+        };
+        tokio::join!(run(queue.clone(), pace, stop.clone()), async {
+            sleep(CLAIM * 20 + CLAIM / 2).await;
+            stop.cancel();
+        });
+        let counts = [&queue.worked, &queue.stored].map(|count| count.load(Relaxed));
+        assert_eq!(counts, [20, 20]);
     }
 }
