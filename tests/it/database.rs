@@ -174,19 +174,29 @@ async fn idle_backend(db: &Database) -> String {
 
 async fn a_transaction_that_times_out_is_undone_and_keeps_its_connection(db: Database) {
     let app = with_one_connection(db).await;
-    let paid = [app.pay(order()).await, app.pay(order()).await];
+    let paid = app.pay(order()).await;
     let before = idle_backend(&app.db).await;
-    // One refund fits in the timeout. The second begins in good time, and does not.
+    // The first try uses up half the time. The second is still running when the caller gives up,
+    // and then ends well: only the service can undo it.
     slow_inserts(&app.db, 4.2).await;
+    app.db
+        .execute(
+            "CREATE SEQUENCE tries;
+         CREATE FUNCTION fail_once() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             IF nextval('tries') = 1 THEN RAISE serialization_failure; END IF;
+             RETURN NULL;
+         END $$;
+         CREATE TRIGGER fail_once AFTER INSERT ON operations
+         FOR EACH ROW EXECUTE FUNCTION fail_once()",
+        )
+        .await;
 
-    let refund = async |paid: &Reply| app.refund(paid.id(), &unique("key"), json!({})).await;
-    let (first, second) = tokio::join!(refund(&paid[0]), refund(&paid[1]));
-    let mut outcomes = [first.outcome(), second.outcome()];
-    outcomes.sort();
-    assert_eq!(outcomes, ["200 SUCCEEDED", "503 STORE_UNAVAILABLE"]);
+    let refund = app.refund(paid.id(), &unique("key"), json!({})).await;
+    assert_eq!(refund.outcome(), "503 STORE_UNAVAILABLE");
     assert_eq!(idle_backend(&app.db).await, before);
-    assert_eq!(app.db.count("operations WHERE id <> payment_id").await, 1);
-    assert_eq!(app.gateway.count(Call::Refund), 1);
+    assert_eq!(app.db.count("tries WHERE last_value = 2").await, 1);
+    assert_eq!(app.db.count("operations WHERE id <> payment_id").await, 0);
+    assert_eq!(app.gateway.count(Call::Refund), 0);
 }
 
 async fn a_statement_that_the_server_cancels_keeps_its_connection(db: Database) {
