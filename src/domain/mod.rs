@@ -34,6 +34,8 @@ mod review;
 mod state;
 mod step;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod time;
 mod view;
 mod wait;

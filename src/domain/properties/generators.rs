@@ -3,7 +3,7 @@
 use proptest::{option, prelude::*};
 
 use crate::domain::{
-    examples::{AMOUNT, START},
+    examples::{AMOUNT, START, challenge, hold, receipt},
     *,
 };
 
@@ -19,35 +19,6 @@ macro_rules! every_variant {
     }};
 }
 
-pub fn receipt(amount: Option<i64>) -> Receipt {
-    Receipt {
-        pg_ref: "pg-1".to_owned(),
-        amount,
-        ..Receipt::default()
-    }
-}
-
-pub fn deposit(mark: &str) -> Receipt {
-    let deposit = Deposit {
-        mark: mark.to_owned(),
-        settles_after: std::time::Duration::from_secs(300),
-    };
-    Receipt {
-        deposit: Some(deposit),
-        ..receipt(Some(AMOUNT))
-    }
-}
-
-pub fn challenge() -> Pause {
-    let url = "https://bank.example".to_owned();
-    Pause::new(Awaits::Buyer(Some(NextAction::Redirect { url })), None)
-}
-
-pub fn hold(amount: Option<i64>) -> Pause {
-    let currency = None;
-    Pause::new(Awaits::Capture { amount, currency }, None)
-}
-
 fn any_pause() -> impl Strategy<Value = Pause> {
     prop::sample::select(vec![challenge(), hold(None), hold(Some(AMOUNT - 1))])
 }
@@ -55,20 +26,6 @@ fn any_pause() -> impl Strategy<Value = Pause> {
 /// No gateway says that a refund waits.
 pub fn can_be_about(operation: &Operation, evidence: &Evidence) -> bool {
     operation.kind() == Kind::Charge || !matches!(evidence, Evidence::Paused(_))
-}
-
-pub fn new_refund(amount: Option<i64>, now: Time) -> NewRefund {
-    NewRefund {
-        id: new_id("ref_", now),
-        created_at: now,
-        origin: Origin::Api,
-        key: None,
-        amount,
-        note: None,
-        tax_free: None,
-        account: None,
-        first_try: now,
-    }
 }
 
 fn any_receipt() -> impl Strategy<Value = Receipt> {

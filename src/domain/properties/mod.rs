@@ -14,7 +14,7 @@ use proptest::{
 
 use self::generators::*;
 use super::{
-    examples::{AMOUNT, START},
+    examples::{AMOUNT, START, challenge, deposit, hold, new_refund, policy, receipt},
     *,
 };
 
@@ -26,23 +26,5 @@ fn seeded() -> Config {
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
         ..Config::default()
-    }
-}
-
-fn policy(refund_gap: Option<Duration>) -> Policy {
-    Policy {
-        stale_after: Duration::from_secs(10),
-        backoff: Box::new(|_| Duration::from_secs(5)),
-        poll: Box::new(|_| Duration::from_secs(3600)),
-        max_backoff: Duration::from_secs(600),
-        max_attempts: 2,
-        give_up_after: Duration::from_secs(3600),
-        writes_events: true,
-        gateways: vec![GatewayPolicy {
-            name: "main".to_owned(),
-            account: "generic".to_owned(),
-            refund_gap,
-        }],
-        new_id,
     }
 }
