@@ -4,15 +4,17 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::sleep;
 
+use crate::gateway::protocol::Notice;
+use crate::row::Row;
 use crate::tally::Counter;
-use crate::util::PATIENCE;
-use crate::witness::{Call, Row, Source, Witness};
+use crate::util::{PATIENCE, stamp};
+use crate::witness::{Call, Source, Witness};
 
 pub const API_KEY: &str = "storm-api-key-0123456789abcdef0123456789";
 pub const OPERATOR_KEY: &str = "storm-operator-key-0123456789abcdef012345";
@@ -50,8 +52,8 @@ struct Problem {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Page {
-    pub items: Vec<Row>,
+pub struct Page<T = Row> {
+    pub items: Vec<T>,
     next_cursor: Option<String>,
 }
 
@@ -106,30 +108,42 @@ impl Api {
         if let Some(body) = &request.body {
             builder = builder.json(body);
         }
+        let asked_at = stamp();
         let response = builder.send().await.ok()?;
         let http = response.status().as_u16();
         let body = response.bytes().await.ok()?;
-        let reply = self.read(request.call, http, &body).unwrap_or_else(|_| {
-            let body = String::from_utf8_lossy(&body);
-            self.witness.surprise(format!(
-                "{} {:?} answered {http} {body}",
-                request.path, request.key
-            ));
-            Reply {
-                http,
-                code: String::new(),
-                row: None,
-            }
-        });
+        let reply = self
+            .read(request, asked_at, http, &body)
+            .unwrap_or_else(|_| {
+                let body = String::from_utf8_lossy(&body);
+                self.witness.surprise(format!(
+                    "{} {:?} answered {http} {body}",
+                    request.path, request.key
+                ));
+                Reply {
+                    http,
+                    code: String::new(),
+                    row: None,
+                }
+            });
         Some(reply)
     }
 
-    fn read(&self, call: Call, http: u16, body: &[u8]) -> Result<Reply> {
+    fn read(&self, request: &Request, asked_at: u32, http: u16, body: &[u8]) -> Result<Reply> {
         let (code, rows) = match http {
             200 => (String::new(), [Some(serde_json::from_slice(body)?), None]),
             402 | 409 | 503 => {
                 let problem: Problem = serde_json::from_slice(body)?;
                 (problem.code, [problem.refund, problem.payment])
+            }
+            404 => {
+                let id = request
+                    .path
+                    .split('/')
+                    .find(|segment| segment.contains('_'));
+                let denial = (id.context("it names no row")?.into(), asked_at);
+                self.witness.testimony().denials.push(denial);
+                (String::new(), [None, None])
             }
             _ => bail!("no call of ours deserves this status"),
         };
@@ -137,7 +151,8 @@ impl Api {
             self.store_refusals.bump();
         }
         for row in rows.iter().flatten() {
-            self.witness.saw(row, Source::Reply(call, http));
+            self.witness
+                .saw(row, Source::Reply(request.call, http), asked_at);
         }
         Ok(Reply {
             http,
@@ -153,7 +168,7 @@ impl Api {
         loop {
             let refusal = match self.send(request).await {
                 Some(reply) if reply.http != 503 => {
-                    if !matches!(request.call, Call::Read | Call::Resolve) {
+                    if !matches!(request.call, Call::Read | Call::Recheck | Call::Resolve) {
                         self.operations.bump();
                     }
                     return Ok(reply);
@@ -170,12 +185,30 @@ impl Api {
         }
     }
 
-    /// Tells the service, as a gateway would, that something happened to a payment.
-    pub async fn notify(&self, row: &Row) -> bool {
-        let url = self.url(&format!("/gateways/{}/webhook", row.gateway));
-        let notice = json!({"paymentId": row.payment_id, "status": "PAID"});
-        let response = self.http.post(url).json(&notice).send().await;
-        response.is_ok_and(|response| response.status() == 200)
+    /// Posts a gateway's webhook until it gets 200, as gateways do. Each try is signed afresh.
+    pub async fn notify(&self, gateway: &str, notice: impl Fn() -> Notice) -> Result<()> {
+        let began = Instant::now();
+        loop {
+            let Notice { body, signature } = notice();
+            let mut builder = self
+                .http
+                .post(self.url(&format!("/gateways/{gateway}/webhook")));
+            if let Some(signature) = signature {
+                builder = builder.header("stripe-signature", signature);
+            }
+            let posting = builder
+                .header("content-type", "application/json")
+                .body(body);
+            let status = posting.send().await.map(|response| response.status());
+            if status.as_ref().is_ok_and(|status| *status == 200) {
+                return Ok(());
+            }
+            ensure!(
+                began.elapsed() < PATIENCE,
+                "a webhook of {gateway} got {status:?}"
+            );
+            sleep(Duration::from_millis(200)).await;
+        }
     }
 
     pub async fn readiness(&self, instance: SocketAddr) -> String {
@@ -211,8 +244,8 @@ impl Api {
     }
 
     /// Every row of a listing. `path` ends in `?` or `&`.
-    pub async fn list(&self, path: &str) -> Result<Vec<Row>> {
-        let mut page: Page = self.get(&format!("{path}limit=200")).await?;
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        let mut page: Page<T> = self.get(&format!("{path}limit=200")).await?;
         let mut rows = page.items;
         while let Some(cursor) = &page.next_cursor {
             let cursor = serde_urlencoded::to_string([("cursor", cursor)])?;

@@ -20,6 +20,9 @@ use crate::util::{dice, millis, pick, until};
 /// The heavy faults come once in so many operations.
 const OPERATIONS_A_ROUND: u64 = 40_000;
 
+/// The first release has only a debug build, so it serves no more operations than this.
+const OPERATIONS_BEFORE_THE_UPGRADE: u64 = 4000;
+
 pub async fn unleash(rig: &Rig, size: Size) -> Result<()> {
     let chaos = Chaos {
         rig,
@@ -27,15 +30,18 @@ pub async fn unleash(rig: &Rig, size: Size) -> Result<()> {
         clock_offset: Mutex::new(0),
     };
     let rounds = size.operations.div_ceil(OPERATIONS_A_ROUND);
-    let faults = Fault::possible(rig.postgres.is_some(), rig.layout.false_clocks);
+    let faults = Fault::possible(rig.layout);
     try_join_all(faults.map(|fault| {
         let times = match fault {
             Kill => size.kills,
             Pause | ClockAhead | ClockBack | DatabaseRestart | DatabaseCrash | ReceiverOutage => {
                 rounds
             }
+            ReadOnly | StandbyAway | Promotion => rounds,
+            Upgrade => 1,
             Terminate | KillAtStart | Cut => 2 * rounds,
-            GatewayOutage | ClockAstray => 3 * rounds,
+            ClockAstray => 3 * rounds,
+            GatewayOutage | RateLimit => rig.gateways.len() as u64 * rounds,
             WriteUnanswered => 40 * rounds,
             WriteDelayed => 20 * rounds,
             _ => 0,
@@ -58,11 +64,15 @@ impl Chaos<'_> {
         let dice = &mut dice(self.rig.layout.seed, fault.name());
         let done = || self.rig.api.operations.get();
         for turn in 0..times {
-            let due =
-                ((turn as f64 + dice.f64()) / times as f64 * self.size.operations as f64) as u64;
+            let share = (turn as f64 + dice.f64()) / times as f64;
+            let due = match fault {
+                Upgrade => (self.size.operations / 5).min(OPERATIONS_BEFORE_THE_UPGRADE),
+                _ => (share * self.size.operations as f64) as u64,
+            };
             // Even when behind, wait for a sign of life: a kill must find work to destroy.
             let due = due.max(done() + 10);
-            while done() < due {
+            // The first release is known to lose money in a failover.
+            while done() < due || (fault == Promotion && !self.rig.is_current()) {
                 let before = done();
                 until("the clients to get an answer", || done() > before).await?;
             }
@@ -78,6 +88,7 @@ impl Chaos<'_> {
             (Kill, _) => instance.restart(libc::SIGKILL).await?,
             (KillAtStart, _) => instance.kill_twice(millis(dice, 0..30)).await?,
             (Terminate, _) => instance.restart(libc::SIGTERM).await?,
+            (Upgrade, _) => rig.upgrade().await?,
             (Pause, _) => instance.pause(PAST_THE_LEASES).await?,
             (ClockAstray, _) => {
                 let off = dice.i64(120..600) * pick(dice, &[1, -1]);
@@ -86,6 +97,8 @@ impl Chaos<'_> {
             (ClockAhead, _) => {
                 let mut offset = self.clock_offset.lock().await;
                 *offset += dice.i64(120..600);
+                // The gateways' clock goes along, as if that much time had passed.
+                rig.ledger.lock().unwrap().clock_offset = *offset;
                 rig.clock().set(*offset)?;
             }
             (ClockBack, _) => {
@@ -99,9 +112,25 @@ impl Chaos<'_> {
                 let gateway = &rig.gateways[turn % rig.gateways.len()];
                 gateway.server.outage(millis(dice, 1000..2500)).await?;
             }
+            (RateLimit, _) => {
+                let gateway = &rig.gateways[turn % rig.gateways.len()];
+                gateway
+                    .limit_rate(dice.u32(10..40), millis(dice, 1000..2500))
+                    .await;
+            }
             (ReceiverOutage, _) => rig.receiver.server.outage(millis(dice, 1000..3000)).await?,
             (DatabaseRestart, Some(postgres)) => postgres.restart(libc::SIGINT).await?,
             (DatabaseCrash, Some(postgres)) => postgres.restart(libc::SIGQUIT).await?,
+            (ReadOnly, Some(postgres)) => {
+                postgres.read_only_spell(millis(dice, 1000..2500)).await?
+            }
+            (StandbyAway, Some(postgres)) => {
+                postgres.lose_standby(millis(dice, 2500..4000)).await?
+            }
+            (Promotion, Some(postgres)) => {
+                let lost_time = postgres.fail_over(millis(dice, 1500..3000)).await?;
+                rig.witness.testimony().lost_times.push(lost_time);
+            }
             (Cut, Some(postgres)) => postgres.proxy.cut_all(),
             (WriteUnanswered | WriteDelayed, Some(postgres)) => {
                 // The proxy counts it when it has sprung.

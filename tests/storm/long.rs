@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use futures_util::future::try_join_all;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -14,17 +14,19 @@ use crate::storm::{self, Size};
 use crate::tally::Fault;
 use crate::{report, strain};
 
+const MEGABYTES_ALLOWED: u64 = 64;
+
 /// Tries to make payonce lose or duplicate money, and prints what came of it.
 #[derive(Parser)]
 #[command(name = "scripts/storm", bin_name = "scripts/storm")]
 pub struct Options {
-    /// Fixes what clients ask for and which faults they meet [default: random]
-    #[arg(long)]
-    seed: Option<u64>,
-    /// Answered writes, over all databases
-    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..))]
+    /// A storm for each. It fixes what clients ask for and which faults they meet [default: five at random]
+    #[arg(long, value_delimiter = ',')]
+    seed: Vec<u64>,
+    /// Answered writes for each seed, over all databases
+    #[arg(long, default_value_t = 200_000, value_parser = clap::value_parser!(u64).range(1..))]
     operations: u64,
-    /// Times that an instance gets kill -9, over all databases [default: one in 1,000 operations]
+    /// Times that an instance gets kill -9, likewise [default: one in 1,000 operations]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     kills: Option<u64>,
     /// Run on this database alone
@@ -44,23 +46,28 @@ enum Part {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+    let seeds = match &options.seed[..] {
+        [] => Vec::from([(); 5].map(|()| fastrand::u64(..1_000_000))),
+        given => given.to_vec(),
+    };
     let databases = options
         .database
         .map_or(vec![Database::Sqlite, Database::Postgres], |database| {
             vec![database]
         });
     println!(
-        "Seed {seed}, {} cores\n",
+        "Seeds {seeds:?}, {} cores\n",
         std::thread::available_parallelism()?
     );
     if options.only != Some(Part::Strain) {
-        storms(&options, &databases, seed)
-            .await
-            .with_context(|| format!("the storm with --seed {seed} failed"))?;
+        for &seed in &seeds {
+            storms(&options, &databases, seed)
+                .await
+                .with_context(|| format!("the storm with --seed {seed} failed"))?;
+        }
     }
     if options.only != Some(Part::Storm) {
-        let figures = strain::measure(&databases, seed).await?;
+        let figures = strain::measure(&databases, seeds[0]).await?;
         println!("{}", strain::table(&figures));
         strain::ensure_contained(&figures)?;
     }
@@ -76,10 +83,7 @@ async fn storms(options: &Options, databases: &[Database], seed: u64) -> Result<
         orders_at_once: 128,
         fault_rate: 0.05,
     };
-    let layouts = databases.iter().map(|&database| Layout {
-        false_clocks: true,
-        ..Layout::new(database, seed)
-    });
+    let layouts = (databases.iter()).map(|&it| Layout::new(it, seed).with_every_fault());
     let rigs = try_join_all(layouts.map(Rig::start)).await?;
     let running = rigs
         .iter()
@@ -88,13 +92,16 @@ async fn storms(options: &Options, databases: &[Database], seed: u64) -> Result<
         outcomes = try_join_all(running) => outcomes?,
         Err(error) = show_progress(&rigs, size) => return Err(error),
     };
-    println!("{}", report::storms(&outcomes));
-    outcomes.iter().try_for_each(|outcome| {
-        outcome
-            .verdict
-            .ensure_harmless()
-            .context(outcome.rig.layout.database)
-    })
+    println!("Seed {seed}\n\n{}", report::storms(&outcomes));
+    for outcome in &outcomes {
+        let (database, peak) = (outcome.rig.layout.database, outcome.peak_megabytes);
+        outcome.verdict.ensure_clean().context(database)?;
+        ensure!(
+            peak < MEGABYTES_ALLOWED,
+            "an instance on {database} had {peak} MiB"
+        );
+    }
+    Ok(())
 }
 
 async fn show_progress(rigs: &[Arc<Rig>], size: Size) -> Result<Infallible> {

@@ -10,9 +10,11 @@ mod gateway;
 mod long;
 mod net;
 mod operator;
+mod outside;
 mod receiver;
 mod report;
 mod rig;
+mod row;
 mod scenarios;
 mod shopper;
 mod storm;
@@ -32,10 +34,10 @@ use rig::{Layout, Rig};
 use storm::Size;
 
 const SHORT: Size = Size {
-    operations: 4000,
+    operations: 5000,
     kills: 20,
     orders_at_once: 48,
-    fault_rate: 0.25,
+    fault_rate: 0.2,
 };
 
 fn main() -> Result<ExitCode> {
@@ -68,13 +70,13 @@ fn trials(seed: u64) -> Vec<Trial> {
     let mut trials = vec![
         trial("a_storm_breaks_no_promise", sqlite, short_storm),
         trial(
-            "a_storm_with_false_clocks_breaks_no_promise",
-            with_false_clocks(postgres),
+            "a_storm_with_an_upgrade_and_false_clocks_breaks_no_promise",
+            postgres.with_every_fault(),
             short_storm,
         ),
         trial(
-            "a_storm_with_false_clocks_breaks_no_promise",
-            with_false_clocks(sqlite),
+            "a_storm_with_an_upgrade_and_false_clocks_breaks_no_promise",
+            sqlite.with_every_fault(),
             short_storm,
         ),
         trial(
@@ -129,6 +131,7 @@ fn trial(
     let needs = [
         (layout.database == Postgres, "PostgreSQL"),
         (layout.false_clocks, "libfaketime"),
+        (layout.upgrades, "the git history"),
         (layout.small_disk, "user namespaces"),
     ];
     let run = move || {
@@ -149,7 +152,7 @@ async fn short_storm(layout: Layout) -> Result<()> {
     if Arguments::from_args().nocapture {
         println!("\n{}", report::storms(&outcomes));
     }
-    outcomes[0].verdict.ensure_harmless()
+    outcomes[0].verdict.ensure_clean()
 }
 
 /// Whatever way it ends, dropping the runtime stops the child processes and removes their files.

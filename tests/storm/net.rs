@@ -46,6 +46,8 @@ fn bind(address: SocketAddr) -> Result<TcpSocket> {
 
 pub enum Answer {
     Reply(u16, String),
+    /// With one more header.
+    With(&'static str, &'static str, Box<Answer>),
     After(Duration, Box<Answer>),
     Reset,
     /// Says nothing until the caller gives up.
@@ -53,18 +55,13 @@ pub enum Answer {
 }
 
 impl Answer {
-    pub fn json(status: u16, body: serde_json::Value) -> Self {
-        Self::Reply(status, body.to_string())
-    }
-
     async fn give(mut self) -> Result<Response<Body>> {
+        let mut head = Response::builder().header("content-type", "application/json");
         loop {
             match self {
-                Self::Reply(status, body) => {
-                    let head = Response::builder().status(status);
-                    return Ok(head
-                        .header("content-type", "application/json")
-                        .body(body.into())?);
+                Self::Reply(status, body) => return Ok(head.status(status).body(body.into())?),
+                Self::With(name, value, answer) => {
+                    (head, self) = (head.header(name, value), *answer)
                 }
                 Self::After(delay, answer) => {
                     sleep(delay).await;

@@ -3,18 +3,22 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use axum::http::request::Parts;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::net::{Answer, Server};
+use crate::row::DisputeRow;
 use crate::tally::{Counter, Fault, Tally};
-use crate::util::{dice, digest};
-use crate::witness::{EventType, Row, Source, Witness};
+use crate::util::{dice, digest, stamp};
+use crate::witness::{Source, Witness};
 
 #[derive(Deserialize)]
-struct Event {
-    r#type: EventType,
-    data: Row,
+struct Event<'a> {
+    r#type: String,
+    #[serde(borrow)]
+    data: &'a RawValue,
 }
 
 pub struct Receiver {
@@ -41,17 +45,9 @@ impl Receiver {
                 tally.fire(Fault::BadDelivery);
                 return failure;
             }
-            match (
-                serde_json::from_slice::<Event>(body),
-                head.headers.get("webhook-id"),
-            ) {
-                (Ok(event), Some(id)) => {
-                    witness.saw(&event.data, Source::Event(event.r#type, digest(id) as u32))
-                }
-                _ => witness.surprise(format!(
-                    "an unreadable event: {}",
-                    String::from_utf8_lossy(body)
-                )),
+            if let Err(error) = record(&witness, head, body) {
+                let body = String::from_utf8_lossy(body);
+                witness.surprise(format!("an unreadable event, {error}: {body}"));
             }
             count.bump();
             Answer::Reply(200, String::new())
@@ -62,4 +58,21 @@ impl Receiver {
             received,
         })
     }
+}
+
+fn record(witness: &Witness, head: &Parts, body: &[u8]) -> Result<()> {
+    let id = head.headers.get("webhook-id").context("no webhook-id")?;
+    let Event { r#type, data } = serde_json::from_slice(body)?;
+    if !r#type.starts_with("dispute.") {
+        let source = Source::Event(serde_json::from_value(r#type.into())?, digest(id) as u32);
+        witness.saw(&serde_json::from_str(data.get())?, source, stamp());
+    } else if r#type == "dispute.closed" {
+        let dispute: DisputeRow = serde_json::from_str(data.get())?;
+        let closed = &mut witness.testimony().closed_disputes;
+        closed
+            .entry(dispute.payment_id)
+            .or_default()
+            .push(dispute.status);
+    }
+    Ok(())
 }

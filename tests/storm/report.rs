@@ -49,6 +49,7 @@ pub fn storms(outcomes: &[Outcome]) -> String {
     size.count("kills", |outcome| outcome.rig.tally.fired(Fault::Kill));
     size.count("payments", |outcome| outcome.verdict.payments as u64);
     size.count("refunds", |outcome| outcome.verdict.refunds as u64);
+    size.count("disputes", |outcome| outcome.verdict.disputes as u64);
     size.count("events received", |outcome| outcome.verdict.events as u64);
     size.count("rows that went to review", |outcome| {
         outcome.verdict.reviews as u64
@@ -57,8 +58,11 @@ pub fn storms(outcomes: &[Outcome]) -> String {
     size.count("seconds to settle", |outcome| {
         outcome.verdict.settled_after.as_secs_f64().ceil() as u64
     });
+    size.count("peak memory of an instance, MiB", |outcome| {
+        outcome.peak_megabytes
+    });
     for harm in Harm::iter() {
-        size.count(&format!("**{harm}**"), |outcome| {
+        size.count(&format!("**{}**", harm.label()), |outcome| {
             outcome.verdict.count(harm) as u64
         });
     }

@@ -11,9 +11,10 @@ use crate::api::Reply;
 use crate::check::ensure_all_settles;
 use crate::gateway::{KEYLESS, MAIN, Weather};
 use crate::rig::{Layout, Rig};
-use crate::shopper::{acknowledgement, cancellation, payment, shop};
+use crate::row::{Row, Status};
+use crate::shopper::requests::{acknowledgement, cancellation, payment};
+use crate::shopper::shop;
 use crate::util::until;
-use crate::witness::Status;
 
 /// Fills the database's disk under load, kills an instance meanwhile, and makes room again.
 pub async fn full_disk(layout: Layout) -> Result<()> {
@@ -122,7 +123,11 @@ pub async fn hanging_gateway(layout: Layout) -> Result<()> {
             elsewhere.row.is_some_and(|row| row.status == Status::Paid),
             "another gateway must still be paid"
         );
-        let pending = rig.api.list("/payments?status=PENDING&").await?.len() as u64;
+        let pending = rig
+            .api
+            .list::<Row>("/payments?status=PENDING&")
+            .await?
+            .len() as u64;
         ensure!(
             pending == BULKHEAD,
             "{pending} payments are PENDING while {BULKHEAD} calls hang"
@@ -183,7 +188,7 @@ pub async fn timeouts_under_a_false_clock(layout: Layout) -> Result<()> {
     })
     .await?;
     let postgres = rig.postgres.as_ref().context("no PostgreSQL")?;
-    postgres.clock.set(600)?;
+    postgres.machine.clock.set(600)?;
     postgres.restart(libc::SIGINT).await?;
     let mut session = PgConnection::connect(&postgres.url()).await?;
     session.execute("SET statement_timeout = 200").await?;

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
 use tokio_util::sync::CancellationToken;
 
 use crate::check::{Verdict, settle_and_judge};
@@ -28,6 +29,8 @@ pub struct Outcome {
     pub rig: Arc<Rig>,
     pub lasted: Duration,
     pub verdict: Verdict,
+    /// The most memory that an instance has had.
+    pub peak_megabytes: u64,
 }
 
 pub async fn run(rig: Arc<Rig>, size: Size) -> Result<Outcome> {
@@ -49,7 +52,7 @@ async fn weather(rig: Arc<Rig>, size: Size) -> Result<Outcome> {
     let faults = async {
         chaos::unleash(&rig, size).await?;
         let unfired = || {
-            let possible = Fault::possible(rig.postgres.is_some(), rig.layout.false_clocks);
+            let possible = Fault::possible(rig.layout);
             possible
                 .filter(|fault| rig.tally.fired(*fault) == 0)
                 .collect::<Vec<_>>()
@@ -67,7 +70,9 @@ async fn weather(rig: Arc<Rig>, size: Size) -> Result<Outcome> {
         Ok((began.elapsed(), settle_and_judge(&rig).await?))
     })
     .await?;
+    let peaks = try_join_all(rig.instances.iter().map(|it| it.peak_megabytes())).await?;
     Ok(Outcome {
+        peak_megabytes: peaks.into_iter().max().unwrap_or_default(),
         rig,
         lasted,
         verdict,

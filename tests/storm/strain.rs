@@ -12,8 +12,8 @@ use crate::check::ensure_all_settles;
 use crate::gateway::{KEYLESS, MAIN, Weather};
 use crate::report::Table;
 use crate::rig::{Database, Layout, Rig};
-use crate::shopper::payment;
-use crate::witness::{Call, Status};
+use crate::row::Status;
+use crate::shopper::requests::{payment, reading};
 
 /// The default bulkhead of 20 passes 200 payments a second to a gateway this slow.
 const GATEWAY_LATENCY: Duration = Duration::from_millis(100);
@@ -145,12 +145,12 @@ struct Timed {
 /// On a thread of their own, or the reads would also be timed while they queue in this program.
 async fn read_apart(api: &Api, id: Box<str>, seconds: u32) -> Result<Vec<Timed>> {
     let api = Arc::new(api.with_other_connections()?);
-    let read = move || Request::new(Call::Read, format!("/payments/{id}"));
-    let reading = move || {
+    let read = move || reading(&id);
+    let on_its_thread = move || {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(offer(&api, READS_A_SECOND, seconds, read))
     };
-    tokio::task::spawn_blocking(reading).await?
+    tokio::task::spawn_blocking(on_its_thread).await?
 }
 
 /// Sends at a fixed rate however slowly the answers come, so that slowness cannot hide itself.

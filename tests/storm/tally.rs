@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr};
 
+use crate::rig::{Database, Layout};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter, IntoStaticStr)]
 pub enum Fault {
     #[strum(serialize = "client hangs up")]
@@ -20,6 +22,37 @@ pub enum Fault {
     EarlyCancel,
     #[strum(serialize = "client never acknowledges")]
     Silence,
+    #[strum(serialize = "client captures two amounts at once")]
+    RivalCaptures,
+    #[strum(serialize = "client cancels during a capture")]
+    CaptureAndCancel,
+    #[strum(serialize = "client never captures")]
+    HoldForgotten,
+
+    #[strum(serialize = "buyer passes a challenge")]
+    ChallengePassed,
+    #[strum(serialize = "buyer fails a challenge")]
+    ChallengeFailed,
+    #[strum(serialize = "buyer pays with another card after failing")]
+    SecondCard,
+    #[strum(serialize = "buyer makes a deposit")]
+    Deposit,
+    #[strum(serialize = "buyer acts around the deadline, or after a cancel")]
+    BuyerLate,
+    #[strum(serialize = "buyer walks away")]
+    BuyerGone,
+    #[strum(serialize = "bank takes a deposit back")]
+    DepositBounces,
+    #[strum(serialize = "bank opens a dispute")]
+    Dispute,
+    #[strum(serialize = "bank ends a hold")]
+    HoldLapses,
+    #[strum(serialize = "staff capture at the gateway")]
+    StaffCapture,
+    #[strum(serialize = "staff refund at the gateway")]
+    StaffRefund,
+    #[strum(serialize = "operator resolves a row")]
+    Resolution,
 
     #[strum(serialize = "gateway declines")]
     Decline,
@@ -45,6 +78,8 @@ pub enum Fault {
     Ambush,
     #[strum(serialize = "gateway never tells the outcome")]
     Mute,
+    #[strum(serialize = "gateway keeps a 500 under the key")]
+    StoredError,
     #[strum(serialize = "gateway charges another amount")]
     WrongAmount,
     #[strum(serialize = "gateway botches a lookup or abort")]
@@ -53,6 +88,12 @@ pub enum Fault {
     EarlyNotice,
     #[strum(serialize = "gateway goes down")]
     GatewayOutage,
+    #[strum(serialize = "gateway limits the rate")]
+    RateLimit,
+    #[strum(serialize = "gateway refuses a call over its limit")]
+    RateLimited,
+    #[strum(serialize = "payment moves to its second gateway")]
+    Failover,
 
     #[strum(serialize = "instance gets kill -9")]
     Kill,
@@ -62,6 +103,8 @@ pub enum Fault {
     Terminate,
     #[strum(serialize = "instance is stopped past its leases")]
     Pause,
+    #[strum(serialize = "instances are upgraded from version 1")]
+    Upgrade,
     #[strum(serialize = "an instance's clock is put minutes off the others")]
     ClockAstray,
     #[strum(serialize = "the database's clock jumps minutes ahead")]
@@ -79,6 +122,14 @@ pub enum Fault {
     WriteUnanswered,
     #[strum(serialize = "a write arrives after the cut")]
     WriteDelayed,
+    #[strum(serialize = "the address leads to the read-only standby")]
+    ReadOnly,
+    #[strum(serialize = "the synchronous standby goes away")]
+    StandbyAway,
+    #[strum(serialize = "the standby goes away, and is promoted")]
+    Promotion,
+    #[strum(serialize = "a commit's wait for the standby is ended")]
+    WaitEnded,
 
     #[strum(serialize = "webhook receiver fails a delivery")]
     BadDelivery,
@@ -92,13 +143,16 @@ impl Fault {
     }
 
     /// The faults that a rig with these parts must see.
-    pub fn possible(postgres: bool, clocks: bool) -> impl Iterator<Item = Self> {
+    pub fn possible(layout: Layout) -> impl Iterator<Item = Self> {
         use Fault::*;
+        let (postgres, clocks) = (layout.database == Database::Postgres, layout.false_clocks);
         Self::iter().filter(move |fault| match fault {
             DatabaseRestart | DatabaseCrash | Cut => postgres,
             WriteUnanswered | WriteDelayed => postgres,
             ClockAhead | ClockBack => clocks,
             ClockAstray => clocks && postgres,
+            ReadOnly | StandbyAway | Promotion | WaitEnded => postgres && layout.standby,
+            Upgrade => layout.upgrades,
             _ => true,
         })
     }
@@ -125,8 +179,9 @@ impl Tally {
         Self(std::array::from_fn(|_| Counter::default()))
     }
 
-    pub fn fire(&self, fault: Fault) {
-        self.0[fault as usize].bump();
+    /// Returns how often it had fired before.
+    pub fn fire(&self, fault: Fault) -> u64 {
+        self.0[fault as usize].bump()
     }
 
     pub fn fired(&self, fault: Fault) -> u64 {

@@ -1,77 +1,14 @@
 //! Everything that the service told anybody, in replies and in events.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard};
 
 use serde::Deserialize;
 
+use crate::gateway::account::DisputeStatus;
+use crate::row::{Row, Status};
 use crate::util::stamp;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Status {
-    Pending,
-    Unknown,
-    ManualReview,
-    Paid,
-    Succeeded,
-    Failed,
-}
-
-impl Status {
-    pub fn says_moved(self) -> bool {
-        matches!(self, Self::Paid | Self::Succeeded)
-    }
-
-    pub fn is_final(self) -> bool {
-        self.says_moved() || self == Self::Failed
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum CancelReason {
-    Requested,
-    NotAcknowledged,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Origin {
-    Api,
-    Cancel,
-}
-
-/// A payment or a refund, as the API shows it.
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Row {
-    pub payment_id: Box<str>,
-    pub refund_id: Option<Box<str>>,
-    pub order_id: Box<str>,
-    /// Empty for a refund.
-    #[serde(default)]
-    pub gateway: Box<str>,
-    pub amount: u64,
-    pub status: Status,
-    pub version: u32,
-    pub pg_ref: Option<Box<str>>,
-    /// Clients put their idempotency key here, so that two rows from one key show.
-    #[serde(rename = "description", alias = "note")]
-    pub key: Option<Box<str>>,
-    #[serde(default)]
-    pub refunded_amount: u64,
-    pub origin: Option<Origin>,
-    pub cancel_reason: Option<CancelReason>,
-    pub acknowledge_by: Option<serde::de::IgnoredAny>,
-    pub acknowledged_at: Option<serde::de::IgnoredAny>,
-}
-
-impl Row {
-    pub fn id(&self) -> &str {
-        self.refund_id.as_deref().unwrap_or(&self.payment_id)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub enum EventType {
@@ -81,6 +18,10 @@ pub enum EventType {
     Failed,
     #[serde(rename = "payment.manual_review", alias = "refund.manual_review")]
     Review,
+    #[serde(rename = "payment.requires_action")]
+    RequiresAction,
+    #[serde(rename = "payment.authorized")]
+    Authorized,
     #[serde(rename = "payment.cancelled")]
     Cancelled,
 }
@@ -88,9 +29,11 @@ pub enum EventType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
     Pay,
+    Capture,
     Refund,
     Cancel,
     Acknowledge,
+    Recheck,
     Read,
     Resolve,
 }
@@ -104,39 +47,74 @@ pub enum Source {
 }
 
 pub struct Sighting {
-    pub at: u32,
+    /// From the request to the reply, in stamps.
+    pub during: Range<u32>,
     pub source: Source,
     pub status: Status,
+    pub moved: u64,
     pub version: u32,
     pub cancelled: bool,
 }
 
 #[derive(Default)]
-pub struct Witness {
+pub struct Testimony {
     /// By payment or refund id.
-    pub sightings: Mutex<HashMap<Box<str>, Vec<Sighting>>>,
+    pub sightings: HashMap<Box<str>, Vec<Sighting>>,
+    /// Ids that a request got 404 for, and when it was sent.
+    pub denials: Vec<(Box<str>, u32)>,
+    /// What each `dispute.closed` said, by payment id.
+    pub closed_disputes: HashMap<Box<str>, Vec<DisputeStatus>>,
     /// What no fault excuses: a 500, an unreadable reply, an instance that died by itself.
-    pub surprises: Mutex<Vec<String>>,
+    pub surprises: Vec<String>,
+    /// The times when a primary that was then lost had no standby.
+    pub lost_times: Vec<Range<u32>>,
 }
 
-impl Witness {
-    pub fn saw(&self, row: &Row, source: Source) {
-        let sighting = Sighting {
-            at: stamp(),
-            source,
-            status: row.status,
-            version: row.version,
-            cancelled: row.cancel_reason.is_some(),
+impl Testimony {
+    /// The sightings that must hold. A read from a primary without its standby can show what a
+    /// promotion then loses: see "What is not covered" in docs/guarantees.md.
+    pub fn binding(&self, id: &str) -> Vec<&Sighting> {
+        let binds = |seen: &&Sighting| {
+            let overlaps =
+                |lost: &Range<u32>| seen.during.start <= lost.end && lost.start <= seen.during.end;
+            let is_a_promise = matches!(
+                seen.source,
+                Source::Event(..)
+                    | Source::Reply(Call::Cancel | Call::Acknowledge | Call::Resolve, 200)
+            );
+            is_a_promise || !self.lost_times.iter().any(overlaps)
         };
         self.sightings
-            .lock()
-            .unwrap()
-            .entry(row.id().into())
-            .or_default()
-            .push(sighting);
+            .get(id)
+            .into_iter()
+            .flatten()
+            .filter(binds)
+            .collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Witness(Mutex<Testimony>);
+
+impl Witness {
+    pub fn testimony(&self) -> MutexGuard<'_, Testimony> {
+        self.0.lock().unwrap()
+    }
+
+    pub fn saw(&self, row: &Row, source: Source, asked_at: u32) {
+        let sighting = Sighting {
+            during: asked_at..stamp(),
+            source,
+            status: row.status,
+            moved: row.moved(),
+            version: row.version,
+            cancelled: row.is_cancelled(),
+        };
+        let mut testimony = self.testimony();
+        (testimony.sightings.entry(row.id().into()).or_default()).push(sighting);
     }
 
     pub fn surprise(&self, what: String) {
-        self.surprises.lock().unwrap().push(what);
+        self.testimony().surprises.push(what);
     }
 }

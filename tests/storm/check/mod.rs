@@ -1,8 +1,10 @@
 //! Waits for the service to settle, then holds its books against what the gateways did and what
-//! everybody was told. It knows the service only through its API.
+//! everybody was told. It knows the service only through its API and `payonce report`.
 
-mod rules;
+mod money;
 mod story;
+mod totals;
+mod words;
 
 use std::fmt::Write;
 use std::time::{Duration, Instant};
@@ -14,14 +16,15 @@ use tokio::time::sleep;
 use crate::api::Page;
 use crate::operator;
 use crate::rig::Rig;
-use crate::witness::Row;
+use crate::row::{DisputeRow, Row};
+use crate::util::stamp;
 
 /// How long after the last fault everything must have settled.
 pub const SETTLE_WITHIN: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter, strum::Display)]
 pub enum Harm {
-    #[strum(serialize = "double charges")]
+    #[strum(serialize = "double charges or holds")]
     DoubleCharge,
     #[strum(serialize = "double or excess refunds")]
     ExcessRefund,
@@ -35,10 +38,15 @@ pub enum Harm {
     NeedlessReview,
     #[strum(serialize = "false or doubled events")]
     FalseEvent,
+    #[strum(serialize = "report totals that differ from a ledger")]
+    FalseTotal,
     #[strum(serialize = "crashes and unexpected replies")]
     Surprise,
+
     #[strum(serialize = "rows unresolved")]
     Unresolved,
+    #[strum(serialize = "refunds and disputes that the books lack")]
+    BooksBehind,
     #[strum(serialize = "cancelled or unacknowledged payments holding money")]
     MoneyKept,
     #[strum(serialize = "missing events")]
@@ -46,14 +54,19 @@ pub enum Harm {
 }
 
 impl Harm {
-    /// Whether it may only be work that the service has yet to do. Listing the books takes time,
-    /// so a refund that is paid meanwhile can also look like money with no row.
-    fn may_heal(self) -> bool {
+    /// Whether it is work that the service has yet to do. No later work can put the others right.
+    pub fn is_unsettled(self) -> bool {
         use Harm::*;
-        matches!(
-            self,
-            Unresolved | MoneyKept | MissingEvent | MoneyWithoutRow | RowWithoutMoney
-        )
+        matches!(self, Unresolved | BooksBehind | MoneyKept | MissingEvent)
+    }
+
+    pub fn label(self) -> String {
+        let kind = if self.is_unsettled() {
+            "not settled"
+        } else {
+            "wrong"
+        };
+        format!("{kind}: {self}")
     }
 }
 
@@ -65,9 +78,53 @@ pub struct Finding {
     pub detail: String,
 }
 
+#[derive(Default)]
+pub struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, harm: Harm, id: &str, detail: impl Into<String>) {
+        self.0.push(Finding {
+            harm,
+            id: id.into(),
+            detail: detail.into(),
+        });
+    }
+}
+
+/// All that the service lists.
+pub struct Books {
+    /// The stamp at which the listing began. A row made later may be missing.
+    listed_from: u32,
+    payments: Vec<Row>,
+    refunds: Vec<Row>,
+    disputes: Vec<DisputeRow>,
+}
+
+impl Books {
+    async fn list(rig: &Rig) -> Result<Self> {
+        let (api, listed_from) = (&rig.api, stamp());
+        let (payments, refunds, disputes) = tokio::try_join!(
+            api.list("/payments?"),
+            api.list("/refunds?"),
+            api.list("/disputes?")
+        )?;
+        Ok(Self {
+            listed_from,
+            payments,
+            refunds,
+            disputes,
+        })
+    }
+
+    fn rows(&self) -> impl DoubleEndedIterator<Item = &Row> {
+        self.payments.iter().chain(&self.refunds)
+    }
+}
+
 pub struct Verdict {
     pub payments: usize,
     pub refunds: usize,
+    pub disputes: usize,
     pub events: usize,
     pub reviews: usize,
     pub settled_after: Duration,
@@ -83,15 +140,19 @@ impl Verdict {
             .count()
     }
 
-    pub fn ensure_harmless(&self) -> Result<()> {
+    pub fn ensure_clean(&self) -> Result<()> {
         if self.findings.is_empty() {
             return Ok(());
         }
         let mut counts = String::new();
         for harm in Harm::iter().filter(|harm| self.count(*harm) > 0) {
-            writeln!(counts, "FOUND {} {harm}", self.count(harm))?;
+            writeln!(counts, "FOUND {} {}", self.count(harm), harm.label())?;
         }
-        bail!("the service broke a promise\n{counts}{}", self.stories)
+        let headline = match self.findings.iter().all(|it| it.harm.is_unsettled()) {
+            true => format!("nothing is wrong, but {SETTLE_WITHIN:?} did not settle everything"),
+            false => "the service broke a promise, so it was given no time to settle".into(),
+        };
+        bail!("{headline}\n{counts}{}", self.stories)
     }
 }
 
@@ -100,7 +161,7 @@ pub async fn ensure_all_settles(rig: &Rig) -> Result<()> {
     rig.calm();
     operator::alongside(rig, settle_and_judge(rig))
         .await?
-        .ensure_harmless()
+        .ensure_clean()
 }
 
 /// For when the faults have stopped and the clients have finished, with the operator at work.
@@ -110,19 +171,28 @@ pub async fn settle_and_judge(rig: &Rig) -> Result<Verdict> {
         // Listing everything is slow, so first wait until it may be worth it.
         while began.elapsed() < SETTLE_WITHIN && !looks_quiet(rig).await? {}
         let settled_after = began.elapsed();
-        let (payments, refunds) =
-            tokio::try_join!(rig.api.list("/payments?"), rig.api.list("/refunds?"))?;
+        let books = Books::list(rig).await?;
         for instance in &rig.instances {
             instance.ensure_running().await?;
         }
-        let verdict = judge(rig, &payments, &refunds, settled_after);
-        let may_heal = verdict
-            .findings
-            .iter()
-            .all(|finding| finding.harm.may_heal());
-        if verdict.findings.is_empty() || !may_heal || settled_after >= SETTLE_WITHIN {
-            let stories = story::tell(rig, &verdict.findings, &payments, &refunds).await?;
-            return Ok(Verdict { stories, ..verdict });
+        let (mut found, reviews) = judge(rig, &books);
+        if found.0.is_empty() {
+            totals::judge(rig, &mut found).await?;
+        }
+        let Findings(mut findings) = found;
+        let only_needs_time = findings.iter().all(|finding| finding.harm.is_unsettled());
+        if findings.is_empty() || !only_needs_time || settled_after >= SETTLE_WITHIN {
+            findings.sort();
+            return Ok(Verdict {
+                payments: books.payments.len(),
+                refunds: books.refunds.len(),
+                disputes: books.disputes.len(),
+                events: rig.receiver.received.get() as usize,
+                reviews,
+                settled_after,
+                stories: story::tell(rig, &findings, &books).await?,
+                findings,
+            });
         }
     }
 }
@@ -131,8 +201,15 @@ pub async fn settle_and_judge(rig: &Rig) -> Result<Verdict> {
 async fn looks_quiet(rig: &Rig) -> Result<bool> {
     let events_before = rig.receiver.received.get();
     sleep(Duration::from_millis(1500)).await;
-    for kind in ["payments", "refunds"] {
-        for status in ["PENDING", "UNKNOWN", "MANUAL_REVIEW"] {
+    let open = [
+        "PENDING",
+        "UNKNOWN",
+        "MANUAL_REVIEW",
+        "REQUIRES_ACTION",
+        "AUTHORIZED",
+    ];
+    for (kind, statuses) in [("payments", &open[..]), ("refunds", &open[..3])] {
+        for status in statuses {
             if !rig
                 .api
                 .get::<Page>(&format!("/{kind}?status={status}&limit=1"))
@@ -147,34 +224,12 @@ async fn looks_quiet(rig: &Rig) -> Result<bool> {
     Ok(rig.receiver.received.get() == events_before)
 }
 
-fn judge(rig: &Rig, payments: &[Row], refunds: &[Row], settled_after: Duration) -> Verdict {
-    let ledger = rig.ledger.lock().unwrap();
-    let sightings = rig.witness.sightings.lock().unwrap();
-    let evidence = rules::Evidence {
-        payments,
-        refunds,
-        accounts: &ledger.accounts,
-        sightings: &sightings,
-    };
-    let mut findings = evidence.findings();
-    for surprise in rig.witness.surprises.lock().unwrap().iter() {
-        findings.push(Finding {
-            harm: Harm::Surprise,
-            id: String::new(),
-            detail: surprise.clone(),
-        });
-    }
-    findings.sort();
-    Verdict {
-        payments: payments.len(),
-        refunds: refunds.len(),
-        events: rig.receiver.received.get() as usize,
-        reviews: sightings
-            .values()
-            .filter(|seen| rules::was_in_review(seen))
-            .count(),
-        settled_after,
-        findings,
-        stories: String::new(),
-    }
+/// Also gives the number of rows that have been in review.
+fn judge(rig: &Rig, books: &Books) -> (Findings, usize) {
+    let (ledger, testimony) = (rig.ledger.lock().unwrap(), rig.witness.testimony());
+    let mut found = Findings::default();
+    money::judge(books, &ledger, &mut found);
+    words::judge(books, &ledger, &testimony, &mut found);
+    let reviewed = |row: &&Row| words::was_in_review(&testimony.binding(row.id()));
+    (found, books.rows().filter(reviewed).count())
 }

@@ -7,22 +7,17 @@ use std::io::{BufRead, BufReader};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::Finding;
+use super::{Books, Finding};
+use crate::gateway::PROFILES;
 use crate::rig::Rig;
-use crate::witness::Row;
 
 /// `findings` are sorted by kind.
-pub async fn tell(
-    rig: &Rig,
-    findings: &[Finding],
-    payments: &[Row],
-    refunds: &[Row],
-) -> Result<String> {
+pub async fn tell(rig: &Rig, findings: &[Finding], books: &Books) -> Result<String> {
     let mut text = String::new();
-    let rows = || payments.iter().rev().chain(refunds.iter().rev());
+    let rows = || books.rows().rev();
     for of_one_kind in findings.chunk_by(|a, b| a.harm == b.harm) {
         let Finding { harm, id, detail } = &of_one_kind[0];
-        writeln!(text, "\n== One of the {harm}: {id} {detail}")?;
+        writeln!(text, "\n== {}: {id} {detail}", harm.label())?;
         let Some(culprit) = rows().find(|row| row.id() == id) else {
             timeline(rig, id, &mut text)?;
             continue;
@@ -47,26 +42,18 @@ pub async fn tell(
 
 fn timeline(rig: &Rig, id: &str, text: &mut String) -> Result<()> {
     let mut entries = Vec::new();
-    if let Some(account) = rig.ledger.lock().unwrap().accounts.get(id) {
-        entries.extend(
-            account
-                .diary
-                .iter()
-                .map(|(at, entry)| (*at, format!("gateway: {entry}"))),
-        );
-    }
-    for seen in rig
-        .witness
-        .sightings
-        .lock()
-        .unwrap()
-        .get(id)
-        .into_iter()
-        .flatten()
+    let (ledger, testimony) = (rig.ledger.lock().unwrap(), rig.witness.testimony());
+    for account in PROFILES
+        .iter()
+        .filter_map(|it| Some(&ledger[ledger.named(*it, id)?]))
     {
+        let name = account.gateway.name;
+        entries.extend((account.diary.iter()).map(|(at, entry)| (*at, format!("{name}: {entry}"))));
+    }
+    for seen in testimony.sightings.get(id).into_iter().flatten() {
         let cancelled = if seen.cancelled { ", cancelled" } else { "" };
         entries.push((
-            seen.at,
+            seen.during.end,
             format!(
                 "{:?}: {:?}{cancelled}, version {}",
                 seen.source, seen.status, seen.version
@@ -74,6 +61,7 @@ fn timeline(rig: &Rig, id: &str, text: &mut String) -> Result<()> {
         ));
     }
     entries.sort_by_key(|(at, _)| *at);
+    entries.dedup_by(|later, earlier| later.1 == earlier.1);
     for (at, entry) in entries.iter().take(40) {
         writeln!(text, "  {at:>7} ms  {entry}")?;
     }

@@ -1,44 +1,65 @@
-//! Gateways that speak the generic protocol, badly.
+//! Gateways that speak the generic protocol, Stripe's and Toss's, badly.
 
+pub mod account;
 pub mod ledger;
-mod lookups;
+pub mod protocol;
+mod questions;
 mod transfers;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use axum::body::Bytes;
-use axum::http::request::Parts;
 use fastrand::Rng;
 
 use crate::net::{Answer, Server};
-use crate::tally::{Counter, Tally};
-use crate::util::{dice, pick};
-use ledger::Ledger;
+use crate::tally::{Counter, Fault, Tally};
+use crate::util::{dice, pick, stamp};
+use ledger::{Ledger, Number};
+use protocol::{Call, Kind, Protocol, Request, Response};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Profile {
     pub name: &'static str,
+    pub kind: Kind,
     pub deduplicates: bool,
+    /// With it come challenges and holds.
     pub supports_abort: bool,
 }
 
 pub const MAIN: Profile = Profile {
     name: "main",
+    kind: Kind::Generic,
     deduplicates: true,
     supports_abort: true,
 };
 pub const KEYLESS: Profile = Profile {
     name: "keyless",
     deduplicates: false,
-    supports_abort: true,
+    ..MAIN
 };
 pub const ABORTLESS: Profile = Profile {
     name: "abortless",
-    deduplicates: true,
     supports_abort: false,
+    ..MAIN
 };
+pub const STRIPE: Profile = Profile {
+    name: "stripe",
+    kind: Kind::Stripe,
+    ..MAIN
+};
+pub const TOSS: Profile = Profile {
+    name: "toss",
+    kind: Kind::Toss,
+    ..ABORTLESS
+};
+pub const PROFILES: [Profile; 5] = [MAIN, KEYLESS, ABORTLESS, STRIPE, TOSS];
+
+impl Profile {
+    pub fn named(name: &str) -> Option<Self> {
+        PROFILES.into_iter().find(|profile| profile.name == name)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Weather {
@@ -71,19 +92,31 @@ impl Gateway {
             ledger,
             tally,
             weather: Mutex::new(Weather::Calm),
-            lookup_dice: Mutex::new(dice(seed, profile.name)),
+            question_dice: Mutex::new(dice(seed, profile.name)),
+            allowance: Mutex::new(None),
             first_attempts: Counter::default(),
             retries: Counter::default(),
         });
         let serving = desk.clone();
         Ok(Self {
-            server: Server::start(move |head, body| serving.answer(head, body))?,
+            server: Server::start(move |head, body| serving.answer(Request::read(head, body)))?,
             desk,
         })
     }
 
     pub fn set(&self, weather: Weather) {
         *self.desk.weather.lock().unwrap() = weather;
+    }
+
+    /// For a while, answers 429 to all but the first calls of each second.
+    pub async fn limit_rate(&self, a_second: u32, length: Duration) {
+        *self.desk.allowance.lock().unwrap() = Some(Allowance {
+            a_second,
+            second: 0,
+            used: 0,
+        });
+        tokio::time::sleep(length).await;
+        *self.desk.allowance.lock().unwrap() = None;
     }
 }
 
@@ -96,23 +129,64 @@ pub struct Desk {
     ledger: Arc<Mutex<Ledger>>,
     tally: Arc<Tally>,
     weather: Mutex<Weather>,
-    lookup_dice: Mutex<Rng>,
+    question_dice: Mutex<Rng>,
+    allowance: Mutex<Option<Allowance>>,
+}
+
+struct Allowance {
+    a_second: u32,
+    second: u32,
+    used: u32,
+}
+
+/// A request that has been understood.
+struct Job {
+    protocol: &'static dyn Protocol,
+    request: Request,
+    call: Call,
+    at: Number,
+}
+
+impl Job {
+    fn work(&self, ledger: &mut Ledger) -> Response {
+        self.protocol
+            .work(self.call, &self.request, self.at, ledger)
+    }
 }
 
 impl Desk {
-    fn answer(&self, head: &Parts, body: &Bytes) -> Answer {
-        let weather = *self.weather.lock().unwrap();
-        let path: Vec<&str> = head.uri.path().split('/').skip(1).collect();
-        match (head.method.as_str(), path.as_slice()) {
-            ("POST", ["charge" | "refund"]) => self.transfer(head, body, weather),
-            _ if matches!(weather, Weather::Hanging) => Answer::Stall,
-            ("GET", ["charges", id]) => self.look_up(id, lookups::Question::Charge, weather),
-            ("GET", ["refunds", id]) => self.look_up(id, lookups::Question::Refund, weather),
-            ("POST", ["charges", id, "abort"]) if self.profile.supports_abort => {
-                self.look_up(id, lookups::Question::Abort, weather)
-            }
-            _ => Answer::Reply(404, "no such route".into()),
+    fn answer(&self, request: Request) -> Answer {
+        let (weather, protocol) = (*self.weather.lock().unwrap(), self.profile.kind.protocol());
+        let error = |status| Answer::Reply(status, protocol.error(status).1.into());
+        if self.is_over_the_limit() {
+            return match self.tally.fire(Fault::RateLimited) % 4 {
+                0 => Answer::With("retry-after", "1", error(429).into()),
+                _ => error(429),
+            };
         }
+        let ledger = &mut *self.ledger.lock().unwrap();
+        let Some((call, at)) = protocol.sort(&request, self.profile, ledger) else {
+            return error(404);
+        };
+        let job = Job {
+            protocol,
+            request,
+            call,
+            at,
+        };
+        match call {
+            Call::Charge | Call::Capture | Call::Refund => self.transfer(job, ledger, weather),
+            Call::Prepare | Call::Abort | Call::Lookup => self.question(job, ledger, weather),
+        }
+    }
+
+    fn is_over_the_limit(&self) -> bool {
+        self.allowance.lock().unwrap().as_mut().is_some_and(|it| {
+            let second = stamp() / 1000;
+            it.used = if it.second == second { it.used + 1 } else { 1 };
+            it.second = second;
+            it.used > it.a_second
+        })
     }
 }
 

@@ -1,156 +1,141 @@
-//! What a gateway does with a request to charge or refund.
+//! What a gateway does with a request to charge, capture or refund.
 
-use axum::body::Bytes;
-use axum::http::request::Parts;
 use fastrand::Rng;
-use serde::Deserialize;
-use serde_json::json;
 
-use super::ledger::{Account, Ledger, Movement, Purpose, Transfer};
-use super::{Desk, Weather, garbage};
+use super::account::{Account, Stage};
+use super::ledger::Ledger;
+use super::protocol::{Call, Kind, Response};
+use super::{Desk, Job, Weather, garbage};
 use crate::net::Answer;
 use crate::tally::Fault::{self, *};
-use crate::util::{millis, pick};
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Asked {
-    payment_id: String,
-    refund_id: Option<String>,
-    order_id: Option<String>,
-    amount: u64,
-}
+use crate::util::{digest, millis, pick};
 
 impl Desk {
-    pub(super) fn transfer(&self, head: &Parts, body: &Bytes, weather: Weather) -> Answer {
-        let Some(transfer) = self.read(head, body) else {
-            return Answer::Reply(400, "unreadable request".into());
+    pub(super) fn transfer(&self, job: Job, ledger: &mut Ledger, weather: Weather) -> Answer {
+        let account = &mut ledger[job.at];
+        account.requests += 1;
+        let is_retry = match job.request.capture_amount() {
+            Some(amount) if job.call == Call::Capture => {
+                account.captures.push(amount);
+                account.captures.len() > 1
+            }
+            _ => account.requests > 1,
         };
-        let ledger = &mut *self.ledger.lock().unwrap();
-        let dice = &mut ledger.receive(&transfer, self.seed);
-        let account = ledger.account(&transfer.id);
-        match account.requests {
-            1 => self.first_attempts.bump(),
-            _ => self.retries.bump(),
+        match is_retry {
+            false => self.first_attempts.bump(),
+            true => self.retries.bump(),
         };
+        let dice = &mut ledger.dice_for(job.at, self.seed);
+        let account = &mut ledger[job.at];
         if account.mute {
             account.note("stays mute");
             return garbage(dice);
         }
         match weather {
-            Weather::Calm => verdict(ledger.apply(&transfer)),
-            Weather::Slow(delay) => Answer::After(delay, verdict(ledger.apply(&transfer)).into()),
+            Weather::Calm => job.obey(ledger),
+            Weather::Slow(delay) => Answer::After(delay, job.obey(ledger).into()),
             Weather::Failing => Answer::Reply(500, String::new()),
             Weather::Hanging => Answer::Stall,
-            Weather::Stormy(rate) => match choose_fault(account, rate, dice) {
-                Some(fault) => {
-                    self.tally.fire(fault);
-                    account.note(fault.name());
-                    self.misbehave(fault, transfer, ledger, dice)
-                }
-                None => verdict(ledger.apply(&transfer)),
-            },
+            // One fault on top of another is where mistakes hide, so retries get more than their share.
+            Weather::Stormy(rate) if dice.f64() >= if is_retry { 0.5 } else { rate } => {
+                job.obey(ledger)
+            }
+            Weather::Stormy(_) => {
+                let fault = choose_fault(job.call, account, is_retry, dice);
+                self.tally.fire(fault);
+                account.note(fault.name());
+                self.misbehave(fault, job, ledger, dice)
+            }
         }
     }
 
-    fn read(&self, head: &Parts, body: &Bytes) -> Option<Transfer> {
-        let asked: Asked = serde_json::from_slice(body).ok()?;
-        let key = head.headers.get("idempotency-key")?.to_str().ok()?;
-        let (id, purpose) = match asked.refund_id {
-            Some(id) => (
-                id,
-                Purpose::Refund {
-                    payment: asked.payment_id,
-                },
-            ),
-            None => (
-                asked.payment_id,
-                Purpose::Charge {
-                    order: asked.order_id?,
-                },
-            ),
-        };
-        let key = self.profile.deduplicates.then(|| key.to_owned());
-        Some(Transfer {
-            id,
-            purpose,
-            amount: asked.amount,
-            key,
-        })
-    }
-
-    fn misbehave(
-        &self,
-        fault: Fault,
-        mut transfer: Transfer,
-        ledger: &mut Ledger,
-        dice: &mut Rng,
-    ) -> Answer {
-        let account = ledger.account(&transfer.id);
+    fn misbehave(&self, fault: Fault, job: Job, ledger: &mut Ledger, dice: &mut Rng) -> Answer {
+        let (at, protocol) = (job.at, job.protocol);
         match fault {
-            Decline => {
-                account.turned_down = true;
-                account.close("closes it as declined");
-                verdict(None)
-            }
+            Decline => job.once(ledger, |ledger| protocol.decline(job.call, at, ledger)),
             Refusal | RefusalAfterMoving => {
-                let status = pick(dice, &[400, 401, 429]);
-                account.turned_down |= status != 429;
-                account.inconclusive_answers += u32::from(status == 400);
-                Answer::json(status, json!({"code": "REFUSED"}))
+                let (status, body) = protocol.error(pick(dice, &[400, 401, 429]));
+                ledger[at].turned_down |= status != 429;
+                ledger[at].inconclusive_answers += u32::from(status == 400);
+                Answer::Reply(status, body.into())
             }
+            StoredError => job.once(ledger, |ledger| {
+                if dice.bool() {
+                    job.work(ledger);
+                }
+                protocol.error(500)
+            }),
             StallBefore => Answer::Stall,
             ResetBefore => Answer::Reset,
             GarbageBefore => garbage(dice),
             StallAfter | ResetAfter | GarbageAfter => {
-                ledger.apply(&transfer);
+                job.obey(ledger);
                 match fault {
                     StallAfter => Answer::Stall,
                     ResetAfter => Answer::Reset,
                     _ => garbage(dice),
                 }
             }
-            Late => {
-                let (id, delay, shared) = (
-                    transfer.id.clone(),
-                    millis(dice, 0..6000),
-                    self.ledger.clone(),
-                );
-                ledger.hold(transfer);
-                tokio::spawn(async move {
-                    tokio::time::sleep(delay).await;
-                    shared.lock().unwrap().release(&id);
-                });
-                if dice.bool() {
-                    Answer::Stall
-                } else {
-                    Answer::Reset
+            // The next lookup releases either.
+            Late | Ambush => {
+                ledger.delay(at, Box::new(move |ledger| drop(job.obey(ledger))));
+                if fault == Late {
+                    let (delay, shared) = (millis(dice, 0..6000), self.ledger.clone());
+                    tokio::spawn(async move {
+                        tokio::time::sleep(delay).await;
+                        shared.lock().unwrap().release(at);
+                    });
+                }
+                match fault == Late && dice.bool() {
+                    true => Answer::Reset,
+                    false => Answer::Stall,
                 }
             }
-            // The next lookup releases it.
-            Ambush => {
-                ledger.hold(transfer);
-                Answer::Stall
-            }
             Mute => {
-                account.mute = true;
+                ledger[at].mute = true;
                 if dice.bool() {
-                    ledger.apply(&transfer);
+                    job.obey(ledger);
                 }
                 garbage(dice)
             }
             WrongAmount => {
-                account.misbilled = true;
-                transfer.amount += 1;
-                verdict(ledger.apply(&transfer))
+                ledger[at].misbilled = true;
+                ledger[at].amount += 1;
+                job.obey(ledger)
             }
             other => unreachable!("{other:?} is not a fault of a transfer"),
         }
     }
 }
 
+impl Job {
+    fn obey(&self, ledger: &mut Ledger) -> Answer {
+        self.once(ledger, |ledger| self.work(ledger))
+    }
+
+    /// Does the work, unless its idempotency key has an answer already. That may be an error.
+    fn once(&self, ledger: &mut Ledger, work: impl FnOnce(&mut Ledger) -> Response) -> Answer {
+        let gateway = ledger[self.at].gateway;
+        let key = self.request.key.as_ref().filter(|_| gateway.deduplicates);
+        let key = key.map(|key| digest((gateway.name, key)));
+        let stored = key.and_then(|key| ledger.stored_answers.get(&key).cloned());
+        let is_replay = stored.is_some();
+        let (status, body) = stored.unwrap_or_else(|| work(ledger));
+        (ledger.stored_answers).extend(key.map(|key| (key, (status, body.clone()))));
+
+        let account = &mut ledger[self.at];
+        account.inconclusive_answers += u32::from(status != 200);
+        let answer = Answer::Reply(status, body.into());
+        if !is_replay {
+            return answer;
+        }
+        account.note("knows the key, repeats its answer");
+        Answer::With("idempotent-replayed", "true", answer.into())
+    }
+}
+
 /// Picks only faults that contradict nothing the gateway has already said or done.
-fn choose_fault(account: &Account, rate: f64, dice: &mut Rng) -> Option<Fault> {
+fn choose_fault(call: Call, account: &Account, is_retry: bool, dice: &mut Rng) -> Fault {
     const ANY_TIME: &[Fault] = &[
         StallBefore,
         StallAfter,
@@ -163,37 +148,25 @@ fn choose_fault(account: &Account, rate: f64, dice: &mut Rng) -> Option<Fault> {
         Refusal,
         Decline,
     ];
-    // One fault on top of another is where mistakes hide, so retries get more than their share.
-    let is_retry = account.requests > 1;
-    if account.closed || dice.f64() >= if is_retry { 0.5 } else { rate } {
-        return None;
+    let untouched = match call {
+        Call::Capture => Stage::Held,
+        _ => Stage::Open,
+    };
+    if account.stage != untouched {
+        return match dice.u8(..4) {
+            0 => ResetAfter,
+            1 => GarbageAfter,
+            _ if account.stage == Stage::Moved => RefusalAfterMoving,
+            _ => Refusal,
+        };
     }
-    if !account.movements.is_empty() {
-        return Some(pick(
-            dice,
-            &[
-                RefusalAfterMoving,
-                RefusalAfterMoving,
-                ResetAfter,
-                GarbageAfter,
-            ],
-        ));
-    }
-    let is_charge = matches!(account.purpose, Some(Purpose::Charge { .. }));
-    Some(match dice.u8(..16) {
-        0 if !is_retry => Mute,
-        1 if !is_retry && is_charge => WrongAmount,
+    let is_generic = account.gateway.kind == Kind::Generic;
+    let is_plain = is_generic && !is_retry && !account.terms.hold && !account.terms.challenge;
+    match dice.u8(..16) {
+        0 | 1 if !is_generic => StoredError,
+        0 if is_plain => Mute,
+        1 if is_plain && call == Call::Charge => WrongAmount,
         2 | 3 => Decline,
         _ => pick(dice, ANY_TIME),
-    })
-}
-
-fn verdict(movement: Option<Movement>) -> Answer {
-    let body = match movement {
-        Some(moved) => {
-            json!({"status": "APPROVED", "pgRef": moved.reference(), "amount": moved.amount, "currency": "KRW"})
-        }
-        None => json!({"status": "DECLINED", "code": "NO"}),
-    };
-    Answer::json(200, body)
+    }
 }

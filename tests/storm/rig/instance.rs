@@ -3,34 +3,50 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tokio::net::TcpStream;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{sleep, timeout};
 
 use super::clock::{self, Clock};
 use super::process::{log_tail, signal, spawn_logged};
+use super::program::Program;
+use super::settings::Release;
 use crate::net::Port;
 use crate::util::PATIENCE;
 use crate::witness::Witness;
-
-pub type Launcher = Arc<dyn Fn() -> Command + Send + Sync>;
 
 pub struct Instance {
     pub log: PathBuf,
     pub clock: Clock,
     port: Port,
-    launcher: Launcher,
+    program: Arc<Program>,
     witness: Arc<Witness>,
+    /// In kilobytes, over all processes of the current release that have ended.
+    peak: AtomicU64,
     process: Mutex<Option<Process>>,
 }
 
 struct Process {
     child: Child,
     id: u32,
+    release: Release,
+}
+
+impl Process {
+    /// `field` is one of /proc's.
+    fn kilobytes(&self, field: &str) -> Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id))?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
+        let number = line
+            .context("the process has ended")?
+            .trim_end_matches("kB");
+        Ok(number.trim().parse()?)
+    }
 }
 
 impl Drop for Process {
@@ -43,14 +59,15 @@ impl Instance {
     pub fn new(
         log: PathBuf,
         clock: Clock,
-        launcher: Launcher,
+        program: Arc<Program>,
         witness: Arc<Witness>,
     ) -> Result<Self> {
         Ok(Self {
             log,
             clock,
             port: Port::reserve()?,
-            launcher,
+            program,
+            peak: AtomicU64::new(0),
             witness,
             process: Mutex::new(None),
         })
@@ -61,13 +78,15 @@ impl Instance {
     }
 
     fn spawn(&self) -> Result<Process> {
-        let mut serve = (self.launcher)();
+        let release = self.program.release();
+        let mut serve = self.program.command(release, "serve");
         serve.env("PAYONCE__SERVER__LISTEN", self.address().to_string());
         self.clock.impose_on(&mut serve);
         let child = spawn_logged(&mut serve, &self.log)?;
         Ok(Process {
             id: child.id().context("no process id")?,
             child,
+            release,
         })
     }
 
@@ -118,6 +137,7 @@ impl Instance {
 
     pub async fn restart(&self, stop_signal: i32) -> Result<()> {
         let mut process = self.running().await?;
+        self.note_peak(&process);
         signal(&process.child, stop_signal);
         timeout(PATIENCE, process.child.wait())
             .await
@@ -129,6 +149,7 @@ impl Instance {
     /// Kills it, and its successor too at this age.
     pub async fn kill_twice(&self, age: Duration) -> Result<()> {
         let mut process = self.running().await?;
+        self.note_peak(&process);
         process.child.kill().await?;
         *process = self.spawn()?;
         sleep(age).await;
@@ -148,11 +169,18 @@ impl Instance {
     }
 
     pub async fn resident_megabytes(&self) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.running().await?.id))?;
-        let line = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmRSS:"))
-            .context("no VmRSS")?;
-        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+        Ok(self.running().await?.kilobytes("VmRSS:")? as f64 / 1024.0)
+    }
+
+    /// The most that any of its processes of the current release has had.
+    pub async fn peak_megabytes(&self) -> Result<u64> {
+        self.note_peak(&*self.running().await?);
+        Ok(self.peak.load(Relaxed).div_ceil(1024))
+    }
+
+    fn note_peak(&self, process: &Process) {
+        if let (Release::Current, Ok(peak)) = (process.release, process.kilobytes("VmHWM:")) {
+            self.peak.fetch_max(peak, Relaxed);
+        }
     }
 }

@@ -1,16 +1,17 @@
 //! The service with everything around it, all on loopback and in one temporary folder.
 
 mod clock;
+mod cluster;
 mod instance;
 mod postgres;
 mod process;
+mod program;
 mod proxy;
 pub mod settings;
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -19,14 +20,15 @@ use tempfile::TempDir;
 
 use crate::api::Api;
 use crate::gateway::ledger::Ledger;
-use crate::gateway::{ABORTLESS, Gateway, KEYLESS, MAIN, Weather};
+use crate::gateway::{Gateway, PROFILES, Weather};
 use crate::receiver::Receiver;
 use crate::tally::{Counter, Tally};
 use crate::witness::Witness;
 use clock::Clock;
-use instance::{Instance, Launcher};
-use postgres::Postgres;
+use cluster::Cluster;
+use instance::Instance;
 use process::Disk;
+use program::Program;
 
 #[derive(Clone, Copy, PartialEq, strum::Display, clap::ValueEnum)]
 pub enum Database {
@@ -43,6 +45,10 @@ pub struct Layout {
     pub instances: usize,
     /// Runs the instances and PostgreSQL under libfaketime.
     pub false_clocks: bool,
+    /// Gives PostgreSQL a synchronous standby.
+    pub standby: bool,
+    /// Begins with the release that wrote format version 1.
+    pub upgrades: bool,
     /// Puts the database on a disk that can be filled.
     pub small_disk: bool,
     /// TOML for each gateway's table.
@@ -56,8 +62,19 @@ impl Layout {
             seed,
             instances: if database == Database::Postgres { 3 } else { 1 },
             false_clocks: false,
+            standby: false,
+            upgrades: false,
             small_disk: false,
             gateway_settings: settings::HASTY,
+        }
+    }
+
+    pub fn with_every_fault(self) -> Self {
+        Self {
+            false_clocks: true,
+            standby: true,
+            upgrades: true,
+            ..self
         }
     }
 }
@@ -74,7 +91,9 @@ pub struct Rig {
     pub gateways: Vec<Gateway>,
     pub receiver: Receiver,
     orders: Counter,
-    pub postgres: Option<Postgres>,
+    is_current: AtomicBool,
+    pub program: Arc<Program>,
+    pub postgres: Option<Cluster>,
     pub disk: Arc<Disk>,
     _folder: TempDir,
 }
@@ -89,7 +108,7 @@ impl Rig {
         let tally = Arc::new(Tally::new());
         let witness = Arc::new(Witness::default());
         let ledger = Arc::<Mutex<Ledger>>::default();
-        let gateways = [MAIN, KEYLESS, ABORTLESS]
+        let gateways = PROFILES
             .into_iter()
             .map(|profile| Gateway::start(profile, layout.seed, ledger.clone(), tally.clone()))
             .collect::<Result<Vec<_>>>()?;
@@ -106,15 +125,11 @@ impl Rig {
         let file = |name: &str, extension| folder.path().join(name).with_extension(extension);
         let clock = |name: &str| Clock::new(file(name, "clock"), layout.false_clocks);
         let postgres = match layout.database {
-            Database::Postgres => Some(
-                Postgres::start(
-                    folder.path(),
-                    disk.clone(),
-                    clock("postgres")?,
-                    tally.clone(),
-                )
-                .await?,
-            ),
+            Database::Postgres => {
+                let machine =
+                    postgres::Machine::new(folder.path(), disk.clone(), clock("postgres")?)?;
+                Some(Cluster::start(machine, layout.standby, tally.clone()).await?)
+            }
             Database::Sqlite => None,
         };
         let database_url = match &postgres {
@@ -122,23 +137,29 @@ impl Rig {
             None => format!("sqlite://{}/payonce.db", disk.folder.display()),
         };
 
-        let config = folder.path().join("payonce.toml");
-        let text = settings::toml(
-            &database_url,
-            &receiver.server.url(),
-            &gateways,
-            layout.gateway_settings,
-        );
-        std::fs::write(&config, text)?;
-        std::fs::set_permissions(&config, Permissions::from_mode(0o600))?;
-        let launcher = launcher(layout, config, disk.clone());
+        let settings = |release| {
+            let (receiver_url, each_gateway) = (receiver.server.url(), layout.gateway_settings);
+            settings::toml(
+                &database_url,
+                &receiver_url,
+                &gateways,
+                each_gateway,
+                release,
+            )
+        };
+        let program = Arc::new(Program::install(
+            layout,
+            folder.path(),
+            disk.clone(),
+            settings,
+        )?);
         let instances = (1..=layout.instances)
             .map(|number| format!("instance-{number}"))
             .map(|name| {
                 Instance::new(
                     file(&name, "log"),
                     clock(&name)?,
-                    launcher.clone(),
+                    program.clone(),
                     witness.clone(),
                 )
             })
@@ -159,6 +180,8 @@ impl Rig {
             gateways,
             receiver,
             orders,
+            is_current: AtomicBool::new(!layout.upgrades),
+            program,
             instances,
             postgres,
             disk,
@@ -170,6 +193,21 @@ impl Rig {
         format!("order-{}", self.orders.bump())
     }
 
+    /// Whether every instance has the current release, so that its features may be used.
+    pub fn is_current(&self) -> bool {
+        self.is_current.load(Relaxed)
+    }
+
+    /// Harsher than the manual asks: instances are killed, and old ones run on beside the new.
+    pub async fn upgrade(&self) -> Result<()> {
+        self.program.upgrade();
+        for instance in &self.instances {
+            instance.restart(libc::SIGKILL).await?;
+        }
+        self.is_current.store(true, Relaxed);
+        Ok(())
+    }
+
     /// How each process answers now, and the end of its log.
     pub async fn last_words(&self) -> String {
         let mut words = format!("{} broke off.", self.layout.database);
@@ -179,7 +217,10 @@ impl Rig {
             words += &format!("\nAn instance, whose /readyz gives {ready}:\n{log}");
         }
         if let Some(postgres) = &self.postgres {
-            words += &format!("\nPostgreSQL:\n{}", process::log_tail(&postgres.log));
+            words += &format!(
+                "\nPostgreSQL:\n{}",
+                process::log_tail(&postgres.machine.log)
+            );
         }
         words
     }
@@ -187,7 +228,7 @@ impl Rig {
     /// The clock that the service goes by.
     pub fn clock(&self) -> &Clock {
         match &self.postgres {
-            Some(postgres) => &postgres.clock,
+            Some(postgres) => &postgres.machine.clock,
             None => &self.instances[0].clock,
         }
     }
@@ -203,18 +244,4 @@ impl Rig {
             postgres.proxy.clear_traps();
         }
     }
-}
-
-fn launcher(layout: Layout, config: PathBuf, disk: Arc<Disk>) -> Launcher {
-    let binary = std::env::var_os("PAYONCE_STORM_BINARY");
-    let binary = binary.unwrap_or(env!("CARGO_BIN_EXE_payonce").into());
-    Arc::new(move || {
-        let mut serve = match layout.database {
-            Database::Sqlite => disk.command(&binary),
-            Database::Postgres => process::command(&binary),
-        };
-        serve.arg("serve").arg("--config").arg(&config);
-        serve.env("RUST_LOG", "warn");
-        serve
-    })
 }

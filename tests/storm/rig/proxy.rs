@@ -27,7 +27,7 @@ pub struct Proxy {
 }
 
 struct Wire {
-    server: SocketAddr,
+    server: Mutex<SocketAddr>,
     tally: Arc<Tally>,
     cut: Notify,
     /// Each waits for the next commit, with the time to hold that back.
@@ -39,7 +39,7 @@ impl Proxy {
         let port = Port::reserve()?;
         let listener = port.listen()?;
         let wire = Arc::new(Wire {
-            server,
+            server: Mutex::new(server),
             tally,
             cut: Notify::new(),
             traps: Mutex::default(),
@@ -71,6 +71,11 @@ impl Proxy {
         self.port.address
     }
 
+    /// Connections that are open stay where they are.
+    pub fn lead_to(&self, server: SocketAddr) {
+        *self.wire.server.lock().unwrap() = server;
+    }
+
     pub fn cut_all(&self) {
         self.wire.cut.notify_waiters();
     }
@@ -86,7 +91,8 @@ impl Proxy {
 
 impl Wire {
     async fn relay(&self, mut client: TcpStream) -> Result<()> {
-        let mut server = TcpStream::connect(self.server).await?;
+        let address = *self.server.lock().unwrap();
+        let mut server = TcpStream::connect(address).await?;
         client.set_nodelay(true)?;
         server.set_nodelay(true)?;
         let mut session = Session::default();

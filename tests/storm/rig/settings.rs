@@ -1,13 +1,13 @@
-//! The service's settings: the usual rules, with waits short enough to run out many times.
+//! The service's settings: the defaults, but for waits short enough to run out many times.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use crate::api::{API_KEY, OPERATOR_KEY};
 use crate::gateway::Gateway;
+use crate::gateway::protocol::{Kind, NOTICE_SECRET};
 
-/// Inconclusive answers after which a row may go to review.
-pub const MAX_LOOKUPS: u32 = 3;
+/// The default number of inconclusive answers after which a row may go to review.
+pub const MAX_LOOKUPS: u32 = 10;
 
 /// Longer than any lease that these settings give.
 pub const PAST_THE_LEASES: Duration = Duration::from_secs(6);
@@ -18,18 +18,25 @@ connect_timeout = "400ms"
 timeout = "600ms"
 deadline = "1s"
 retry = { initial_backoff = "20ms" }
-breaker = { window = 20, minimum_calls = 20, failure_rate = 0.7, open_for = "300ms" }
-bulkhead = { max_concurrent = 64 }
+breaker = { open_for = "300ms" }
 "#;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Release {
+    /// It wrote format version 1, and refuses settings that came later.
+    First,
+    Current,
+}
 
 pub fn toml(
     database_url: &str,
     receiver_url: &str,
     gateways: &[Gateway],
     each_gateway: &str,
+    release: Release,
 ) -> String {
-    // Enough tries to outlast any run of bad luck, so that a missing event is the service's fault.
-    let retry_schedule = ["500ms"; 60];
+    // As many retries as by default.
+    let retry_schedule = ["500ms", "500ms", "1s", "1s", "2s", "2s", "3s", "5s", "5s"];
     let mut text = format!(
         r#"
 log.format = "json"
@@ -41,9 +48,7 @@ payments.default_gateway = "main"
 interval = "100ms"
 stale_after = "200ms"
 backoff = "200ms"
-max_backoff = "1s"
-max_attempts = {MAX_LOOKUPS}
-give_up_after = "365d"
+max_backoff = "500ms"
 
 [webhooks]
 url = "{receiver_url}"
@@ -54,21 +59,28 @@ retry_schedule = {retry_schedule:?}
     );
     for gateway in gateways {
         let profile = gateway.desk.profile;
-        write!(
-            text,
-            r#"
-[gateways.{}]
-kind = "generic"
-base_url = "{}"
-deduplicates = {}
-supports_abort = {}
-{each_gateway}"#,
-            profile.name,
-            gateway.server.url(),
-            profile.deduplicates,
-            profile.supports_abort,
-        )
-        .expect("a string takes any text");
+        let (deduplicates, aborts) = (profile.deduplicates, profile.supports_abort);
+        let (always, since_the_first) = match profile.kind {
+            Kind::Generic => (
+                format!("deduplicates = {deduplicates}\nsupports_abort = {aborts}"),
+                format!("supports_capture = {aborts}"),
+            ),
+            Kind::Stripe => (
+                format!("secret = \"sk_test_storm\"\nwebhook_secret = \"{NOTICE_SECRET}\""),
+                String::new(),
+            ),
+            Kind::Toss => (
+                "secret = \"test_sk_storm\"".to_owned(),
+                "deposit_settles_after = \"500ms\"".to_owned(),
+            ),
+        };
+        let (name, kind, url) = (profile.name, profile.kind, gateway.server.url());
+        text += &format!(
+            "\n[gateways.{name}]\nkind = \"{kind}\"\nbase_url = \"{url}\"\n{always}\n{each_gateway}\n"
+        );
+        if release == Release::Current {
+            text += &format!("{since_the_first}\nrate_wait = \"300ms\"\n");
+        }
     }
     text
 }

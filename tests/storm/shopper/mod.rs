@@ -1,23 +1,27 @@
 //! The shop's side: what happens to one order, from the first try to the last refund.
 
+mod checkout;
+pub mod requests;
+mod waits;
+
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
 use futures_util::future::try_join_all;
-use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{Reply, Request};
-use crate::gateway::{ABORTLESS, KEYLESS, MAIN};
+use crate::outside;
 use crate::rig::Rig;
+use crate::row::{Row, Status};
 use crate::tally::Fault;
-use crate::util::{dice, millis, pick};
-use crate::witness::{Call, Row, Status};
+use crate::util::{dice, millis};
+use requests::{acknowledgement, cancellation, cancellation_with_account, reading};
 
 /// Keeps `at_once` orders going until told to stop, then lets those that have begun finish.
 pub async fn shop(rig: &Arc<Rig>, at_once: usize, stop: &CancellationToken) -> Result<()> {
@@ -33,27 +37,6 @@ pub async fn shop(rig: &Arc<Rig>, at_once: usize, stop: &CancellationToken) -> R
         }
     }
     orders.join_all().await.into_iter().collect()
-}
-
-pub fn payment(order: &str, key: String, amount: u64, gateway: &str) -> Request {
-    let body = json!({"orderId": order, "amount": amount, "gateway": gateway, "description": key});
-    Request {
-        call: Call::Pay,
-        path: "/payments".into(),
-        key: Some(key),
-        body: Some(body),
-    }
-}
-
-pub fn cancellation(payment_id: &str) -> Request {
-    Request::new(Call::Cancel, format!("/payments/{payment_id}/cancel"))
-}
-
-pub fn acknowledgement(payment_id: &str) -> Request {
-    Request::new(
-        Call::Acknowledge,
-        format!("/payments/{payment_id}/acknowledge"),
-    )
 }
 
 struct Order {
@@ -78,16 +61,14 @@ impl Order {
 
     async fn run(mut self) -> Result<()> {
         for _ in 0..3 {
-            let Some(mut payment) = self.pay().await? else {
+            let Some(payment) = self.pay().await? else {
                 break;
             };
-            if !payment.status.is_final() {
-                payment = self.fret(payment).await?;
+            let mut payment = self.follow(payment).await?;
+            if payment.status == Status::Paid && !payment.is_cancelled() {
+                payment = self.sell(payment).await?;
             }
-            if payment.status == Status::Paid && payment.cancel_reason.is_none() {
-                payment = self.fulfil(payment).await?;
-            }
-            let unpaid = payment.status == Status::Failed || payment.cancel_reason.is_some();
+            let unpaid = payment.status == Status::Failed || payment.is_cancelled();
             if !unpaid || self.chance(30) {
                 break;
             }
@@ -106,10 +87,39 @@ impl Order {
             5..15 => self.cancel_in_flight(&request).await?,
             _ => self.submit(&request).await?,
         };
+        let first_gateway = request.body.as_ref().map(|body| &body["gateway"]);
+        let is_ours = |row: &&Row| row.key.as_deref() == request.key.as_deref();
+        let ours = reply.row.as_ref().filter(is_ours);
+        if ours
+            .zip(first_gateway)
+            .is_some_and(|(row, first)| *first != *row.gateway)
+        {
+            self.rig.tally.fire(Fault::Failover);
+        }
         Ok(reply.row)
     }
 
-    /// Sends a request that has a key, in one of the ways that real callers do.
+    /// Does what each status asks for, and reads again a few times, until the payment is final.
+    async fn follow(&mut self, mut payment: Row) -> Result<Row> {
+        let (mut acted_on, mut reads) = (None, 0);
+        while !payment.status.is_final() && reads < 4 {
+            let status = payment.status;
+            payment = match status {
+                _ if acted_on.replace(status) == Some(status) || payment.is_cancelled() => {
+                    reads += 1;
+                    self.step_aside(400..1400).await;
+                    let read = self.rig.api.insist(&reading(&payment.payment_id)).await?;
+                    read.row.unwrap_or(payment)
+                }
+                Status::RequiresAction => self.send_buyer_away(payment).await?,
+                Status::Authorized => self.end_hold(payment).await?,
+                _ => self.fret(&payment).await.map(|()| payment)?,
+            };
+        }
+        Ok(payment)
+    }
+
+    /// Sends a request that is safe to repeat, in one of the ways that real callers do.
     async fn submit(&mut self, request: &Request) -> Result<Reply> {
         let manner = self.dice.u8(..100);
         let patience = millis(&mut self.dice, 0..20);
@@ -120,7 +130,7 @@ impl Order {
                 return self.together(&[request, request]).await;
             }
             10..20 if timeout(patience, api.send(request)).await.is_err() => {
-                self.rig.tally.fire(Fault::HangUp)
+                self.rig.tally.fire(Fault::HangUp);
             }
             20..35 => drop(api.insist(request).await?),
             _ => {}
@@ -145,7 +155,7 @@ impl Order {
     }
 
     /// What a shop does with a payment that has no outcome yet.
-    async fn fret(&mut self, payment: Row) -> Result<Row> {
+    async fn fret(&mut self, payment: &Row) -> Result<()> {
         match self.dice.u8(..100) {
             0..25 => {
                 self.rig.tally.fire(Fault::Impatience);
@@ -159,24 +169,27 @@ impl Order {
                     .insist(&cancellation(&payment.payment_id))
                     .await?;
             }
-            50..75 => self.notify(&payment).await,
+            50..75 => {
+                self.rig.tally.fire(Fault::EarlyNotice);
+                outside::notify(&self.rig, payment).await?;
+            }
             _ => {}
         }
-        let read = Request::new(Call::Read, format!("/payments/{}", payment.payment_id));
-        for _ in 0..3 {
-            let pause = millis(&mut self.dice, 500..1500);
-            self.step_aside(pause).await;
-            if let Some(row) = self
-                .rig
-                .api
-                .insist(&read)
-                .await?
-                .row
-                .filter(|row| row.status.is_final())
-            {
-                return Ok(row);
+        Ok(())
+    }
+
+    async fn sell(&mut self, payment: Row) -> Result<Row> {
+        let (rig, dice, paid) = (self.rig.clone(), self.dice.fork(), payment.clone());
+        let outside = async move {
+            match rig.is_current() {
+                true => outside::after_the_sale(&rig, &paid, dice).await,
+                false => Ok(()),
             }
-        }
+        };
+        let outside = tokio::spawn(outside);
+        let payment = self.fulfil(payment).await?;
+        self.seat.take();
+        outside.await??;
         Ok(payment)
     }
 
@@ -184,8 +197,8 @@ impl Order {
         if payment.acknowledge_by.is_some() {
             self.acknowledge(&payment).await?;
         }
-        let cancel = cancellation(&payment.payment_id);
-        let part = payment.amount / 3;
+        let cancel = cancellation_with_account(&self.rig, &payment);
+        let part = payment.moved() / 3;
         let cancelled = match self.dice.u8(..100) {
             0..10 => {
                 let [first, rest] =
@@ -215,27 +228,19 @@ impl Order {
     async fn acknowledge(&mut self, payment: &Row) -> Result<()> {
         let request = acknowledgement(&payment.payment_id);
         match self.dice.u8(..100) {
-            0..15 => self.rig.tally.fire(Fault::Silence),
+            0..15 => drop(self.rig.tally.fire(Fault::Silence)),
             15..25 => drop(
                 self.together(&[&request, &cancellation(&payment.payment_id)])
                     .await?,
             ),
             25..45 => {
                 // Close to the deadline, to race its expiry.
-                let pause = millis(&mut self.dice, 800..1200);
-                self.step_aside(pause).await;
+                self.step_aside(800..1200).await;
                 self.rig.api.insist(&request).await?;
             }
             _ => drop(self.rig.api.insist(&request).await?),
         }
         Ok(())
-    }
-
-    /// The notice claims success, which the service must not take its word for.
-    async fn notify(&self, payment: &Row) {
-        if self.rig.api.notify(payment).await {
-            self.rig.tally.fire(Fault::EarlyNotice);
-        }
     }
 
     /// Sends all at once, and returns the reply to the first.
@@ -248,37 +253,14 @@ impl Order {
     }
 
     /// Waits without keeping another order from starting.
-    async fn step_aside(&mut self, pause: Duration) {
+    async fn step_aside(&mut self, milliseconds: Range<u64>) {
         self.seat.take();
-        sleep(pause).await;
-    }
-
-    fn new_payment(&mut self) -> Request {
-        let gateway = pick(
-            &mut self.dice,
-            &[MAIN, MAIN, MAIN, KEYLESS, KEYLESS, ABORTLESS],
-        );
-        let key = self.new_key();
-        let mut request = payment(&self.id, key, self.dice.u64(1000..100_000), gateway.name);
-        if let Some(body) = request.body.as_mut().filter(|_| self.chance(20)) {
-            body["acknowledgeWithin"] = 1.into();
-        }
-        request
+        sleep(millis(&mut self.dice, milliseconds)).await;
     }
 
     fn new_refund(&mut self, payment: &Row, amount: Option<u64>) -> Request {
         let key = self.new_key();
-        let body = match amount {
-            Some(amount) => json!({"note": key, "amount": amount}),
-            None => json!({"note": key}),
-        };
-        let path = format!("/payments/{}/refunds", payment.payment_id);
-        Request {
-            call: Call::Refund,
-            path,
-            key: Some(key),
-            body: Some(body),
-        }
+        requests::refund(&self.rig, payment, key, amount)
     }
 
     fn new_key(&mut self) -> String {
