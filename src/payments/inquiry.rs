@@ -96,8 +96,14 @@ impl Payments {
 
     /// Makes what a gateway's webhook names due for a lookup.
     pub async fn note_notice(&self, gateway: &str, subject: &Subject) -> Result<(), StoreError> {
-        let _admission = self.admissions.admit(Priority::New, None)?;
-        self.store.note_notice(gateway, subject).await
+        let note = async || {
+            let _admission = self.admissions.admit(Priority::New, None)?;
+            self.store.note_notice(gateway, subject).await
+        };
+        if note().await? && self.replicate_what_was_read().await? {
+            note().await?;
+        }
+        Ok(())
     }
 
     /// The shop's own request to ask the gateway. Whatever comes of that, it gets the payment.

@@ -220,6 +220,17 @@ impl Payments {
         .await
     }
 
+    /// For an answer that promises work on the strength of a read. PostgreSQL can show a commit that
+    /// its standby lacks, and a later heartbeat that is acknowledged proves that the standby has it.
+    /// `true` means that the caller must read again, since a failover may have come in between.
+    async fn replicate_what_was_read(&self) -> Result<bool, StoreError> {
+        let is_shared = self.store.is_shared();
+        match !is_shared || self.heartbeat.takes_writes().await {
+            true => Ok(is_shared),
+            false => Err(StoreError::Unreplicated),
+        }
+    }
+
     /// The payment of a stored operation, ready to be changed.
     async fn payment_of(&self, operation: &Operation) -> Result<Payment, StoreError> {
         self.store

@@ -27,23 +27,23 @@ pub struct Notices {
 impl Queue for Notices {
     const NAME: &str = "notices";
     type Job = Notice;
-    /// The id, once it needs no further lookup.
-    type Result = Option<String>;
+    /// The notice, once it needs no further lookup.
+    type Result = Option<Notice>;
 
     async fn claim(&self, claim: Claim) -> Stored<Vec<Notice>> {
         self.store.claim_notices(&self.gateway, claim).await
     }
 
-    async fn work(&self, notice: Notice) -> Option<String> {
+    async fn work(&self, notice: Notice) -> Option<Notice> {
         let is_done = self.look_up(&notice).await.unwrap_or_else(|error| {
             let (id, gateway) = (&notice.operation_id, &self.gateway);
             throttled!(warn, id, gateway, %error, "a gateway's webhook could not be followed up yet");
             false
         });
-        is_done.then_some(notice.operation_id)
+        is_done.then_some(notice)
     }
 
-    async fn store(&self, results: Vec<Option<String>>) -> Stored<()> {
+    async fn store(&self, results: Vec<Option<Notice>>) -> Stored<()> {
         match &Vec::from_iter(results.into_iter().flatten())[..] {
             [] => Ok(()),
             done => self.store.finish_notices(done, clock::now() + REST).await,
@@ -58,7 +58,7 @@ impl Notices {
             let inquiry = self.payments.inquire(record, &Actor::Notice).await?;
             if inquiry.answer.is_none() && failed < MAX_FAILED_LOOKUPS {
                 self.store
-                    .postpone_notice(id, clock::now() + self.backoff.delay(failed))
+                    .postpone_notice(notice, clock::now() + self.backoff.delay(failed))
                     .await?;
                 return Ok(false);
             }

@@ -160,12 +160,14 @@ impl Store {
     }
 
     /// Makes what a gateway's webhook names due for a lookup. What is not that gateway's is ignored.
-    pub async fn note_notice(&self, gateway: &str, subject: &Subject) -> Result<()> {
-        let ids = self.named_by_notice(gateway, subject).await?;
-        let wanted = ids.into_iter().map(|id| self.notices.ask(id));
+    /// Says whether something was only read to be due already.
+    pub async fn note_notice(&self, gateway: &str, subject: &Subject) -> Result<bool> {
+        let named = self.named_by_notice(gateway, subject).await?;
+        let (due, new): (Vec<_>, Vec<_>) = named.into_iter().partition(|it| it.wanted > 0);
+        let wanted = new.into_iter().map(|it| self.notices.ask(it.id));
         self.in_time(futures_util::future::try_join_all(wanted))
-            .await
-            .map(drop)
+            .await?;
+        Ok(!due.is_empty())
     }
 }
 

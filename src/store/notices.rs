@@ -19,6 +19,16 @@ row_struct! {
         pub operation_id: String,
         /// Since the last one that got through.
         pub failed_lookups: u32,
+        /// The fencing token: a claim that has been overtaken must not end the later one's work.
+        pub lease_until: Time,
+    }
+}
+
+row_struct! {
+    pub struct Named {
+        pub id: String,
+        /// 1 if it is due for a lookup already.
+        pub wanted: usize,
     }
 }
 
@@ -35,12 +45,12 @@ pub async fn want_lookups(database: Database, ids: Vec<String>) -> Result<Vec<Re
 }
 
 impl Database {
-    /// Those that are not due already. Reading first keeps strangers and repeats from causing writes.
+    /// Reading first keeps strangers and repeats from causing writes.
     pub(super) async fn named_by_notice(
         &self,
         gateway: &str,
         subject: &Subject,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Vec<Named>> {
         let (column, name) = match subject {
             Subject::Id(id) => ("id", id),
             Subject::Reference(reference) => ("pg_ref", reference),
@@ -50,8 +60,9 @@ impl Database {
             return Ok(Vec::new());
         }
         let select = format!(
-            "SELECT id FROM operations WHERE {column} = $1 AND gateway = $2 AND NOT EXISTS
-             (SELECT 1 FROM notices WHERE operation_id = operations.id AND state = 'WANTED') LIMIT 20"
+            "SELECT id, (SELECT count(*) FROM notices
+                         WHERE operation_id = operations.id AND state = 'WANTED') AS wanted
+             FROM operations WHERE {column} = $1 AND gateway = $2 ORDER BY wanted LIMIT 20"
         );
         self.read(&select, &[name, &gateway]).await
     }
@@ -70,7 +81,7 @@ impl Database {
         self.execute(&rested, &[&gateway, &claim.now]).await?;
         let update = format!(
             "UPDATE notices SET state = 'LOOKING', due_at = $4 WHERE operation_id {}
-             RETURNING operation_id, failed_lookups",
+             RETURNING operation_id, failed_lookups, due_at AS lease_until",
             due("<> 'DONE'", "$3")
         );
         let params: Params = &[&gateway, &claim.now, &claim.limit, &claim.lease_until];
@@ -78,18 +89,25 @@ impl Database {
     }
 
     /// A notice that came during the lookup stays wanted: it may tell of something newer.
-    pub async fn finish_notices(&self, ids: &[String], rest_until: Time) -> Result<()> {
+    pub async fn finish_notices(&self, done: &[Notice], rest_until: Time) -> Result<()> {
         let update = format!(
-            "UPDATE notices SET due_at = $2, failed_lookups = 0,
-             state = CASE state WHEN 'LOOKING' THEN 'DONE' ELSE state END WHERE operation_id {}",
-            self.dialect().in_list("$1")
+            "UPDATE notices SET due_at = $3, failed_lookups = 0,
+             state = CASE state WHEN 'LOOKING' THEN 'DONE' ELSE state END
+             WHERE operation_id {} AND operation_id || due_at {}",
+            self.dialect().in_list("$1"),
+            self.dialect().in_list("$2")
         );
-        self.execute(&update, &[&ids, &rest_until]).await
+        let claim = |it: &Notice| format!("{}{}", it.operation_id, it.lease_until.0);
+        let (ids, claims): (Vec<_>, Vec<_>) =
+            (done.iter().map(|it| (it.operation_id.clone(), claim(it)))).unzip();
+        self.execute(&update, &[&&*ids, &&*claims, &rest_until])
+            .await
     }
 
-    pub async fn postpone_notice(&self, id: &str, until: Time) -> Result<()> {
-        let update = "UPDATE notices SET due_at = $2, failed_lookups = failed_lookups + 1
-                      WHERE operation_id = $1";
-        self.execute(update, &[&id, &until]).await
+    pub async fn postpone_notice(&self, notice: &Notice, until: Time) -> Result<()> {
+        let update = "UPDATE notices SET due_at = $3, failed_lookups = failed_lookups + 1
+                      WHERE operation_id = $1 AND due_at = $2";
+        self.execute(update, &[&notice.operation_id, &notice.lease_until, &until])
+            .await
     }
 }

@@ -5,6 +5,7 @@ use crate::support::*;
 on_postgres!(
     a_commit_that_the_standby_never_had_lets_no_call_out,
     a_repeat_is_not_confirmed_by_a_commit_that_the_standby_never_had,
+    work_that_the_standby_does_not_know_of_is_not_promised,
     waiting_for_the_standby_uses_up_no_backends,
     after_a_failover_it_is_unready_and_then_recovers_by_itself,
 );
@@ -116,6 +117,35 @@ async fn a_repeat_is_not_confirmed_by_a_commit_that_the_standby_never_had(db: Da
         assert_eq!([acknowledged.status, refunded.status], [503; 2]);
     }
     assert_eq!(app.gateway.count(Call::Refund), 0);
+}
+
+async fn work_that_the_standby_does_not_know_of_is_not_promised(db: Database) {
+    let pair = Pair::start(db, "2s").await;
+    let (app, paid) = (&pair.app, pair.app.pay(order()).await);
+    let (key, notice) = (unique("key"), json!({"paymentId": paid.id()}));
+    let both = async || {
+        let webhook = app.anonymous("POST", "/gateways/main/webhook");
+        let (noticed, refunded) = tokio::join!(
+            Reply::to(webhook.json(&notice)),
+            app.refund(paid.id(), &key, json!({"amount": 1}))
+        );
+        [noticed.status, refunded.status]
+    };
+    pair.standby.control("stop -m fast").await;
+    let mut session = pair.primary.session().await;
+    let end = "pg_terminate_backend";
+    assert_eq!(pair.interrupting(end, both()).await, [503; 2]);
+    // Both can be read now. The refund is as its sender would leave it.
+    let give_up = "SET synchronous_commit = local;
+                   UPDATE operations SET status = 'UNKNOWN', reason = 'PG_ERROR' WHERE kind = 'REFUND'";
+    assert_eq!(session.execute(give_up).await, 1);
+    assert_eq!(session.number("SELECT count(*) FROM notices").await, 1);
+
+    assert_eq!(pair.interrupting(end, both()).await, [503; 2]);
+
+    pair.fail_over().await;
+    assert_eq!(both().await, [200; 2]);
+    assert_eq!(app.gateway.refunds_for(paid.id()).len(), 1);
 }
 
 async fn waiting_for_the_standby_uses_up_no_backends(db: Database) {

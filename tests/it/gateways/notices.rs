@@ -24,6 +24,7 @@ on_both_databases!(
     only_stripes_signature_of_the_raw_body_is_accepted,
     without_a_webhook_secret_no_notice_from_stripe_is_accepted,
     a_notice_that_was_accepted_survives_a_crash_and_failed_lookups,
+    a_lookup_that_outlives_its_lease_does_not_end_the_next_ones_work,
     a_late_charge_is_one_discrepancy_and_the_payment_stays_failed,
 );
 on_postgres!(a_notice_that_cannot_be_stored_is_refused_so_that_it_comes_again);
@@ -95,6 +96,38 @@ async fn a_flood_of_notices_causes_few_lookups(peer: Peer, db: Database) {
         peer.count(Call::Lookup)
     );
     assert!(discrepancies(&app.db).await.is_empty());
+}
+
+async fn a_lookup_that_outlives_its_lease_does_not_end_the_next_ones_work(db: Database) {
+    let (peer, gate) = (Peer::stripe(), Gate::default());
+    let setup = waiting_for_notices(&peer, db).set("reconciler.backoff", "1h");
+    let app = setup.set("reconciler.max_backoff", "1h").start().await;
+    let other = paid(&app, peer.order()).await;
+    let payment = charged_without_an_answer(&peer, &app).await;
+    let send = async |about: &Reply| {
+        let reply = Reply::to(peer.notice(&app, "main", about.subject())).await;
+        assert_eq!(reply.status, 200);
+    };
+    let rows_come_to = async |rows: &str| until(rows, async || app.db.count(rows).await == 1).await;
+    let end_leases = "UPDATE notices SET due_at = 0";
+    let fails = Act::Only(Answer::Status(500));
+    peer.next(Call::Lookup, [Act::HoldAnswer(gate.clone()), fails]);
+
+    send(&payment).await;
+    until("the first lookup", async || peer.count(Call::Lookup) == 1).await;
+    send(&payment).await;
+    app.db.execute(end_leases).await;
+    rows_come_to("notices WHERE failed_lookups = 1").await;
+    gate.open();
+    app.reaches(payment.id(), "PAID").await;
+    // Results are stored in order, so the first lookup's comes no later than this one's.
+    send(&other).await;
+    let of_other = format!("operation_id = '{}'", other.id());
+    rows_come_to(&format!("notices WHERE state = 'DONE' AND {of_other}")).await;
+
+    assert_eq!(peer.count(Call::Lookup), 3);
+    app.db.execute(end_leases).await;
+    until("another lookup", async || peer.count(Call::Lookup) == 4).await;
 }
 
 async fn a_notice_that_is_not_ours_is_taken_and_ignored(peer: Peer, db: Database) {
