@@ -65,6 +65,12 @@ impl Dispute {
         }
     }
 
+    /// While the clock is set back, times cannot tell, so only a step forward counts.
+    fn is_older_than(&self, next: &Dispute, now: Time) -> bool {
+        let is_forward = !self.status.has_ended() && next.status != DisputeStatus::Inquiry;
+        self.asked_at <= next.asked_at || (now < self.asked_at && is_forward)
+    }
+
     fn shown(&self) -> impl PartialEq {
         (self.amount, self.status, &self.reason, self.respond_by)
     }
@@ -133,7 +139,8 @@ impl Draft<'_> {
             updated_at: old.map_or(now, |it| it.updated_at.max(now)),
             asked_at,
         };
-        let is_news = old.is_none_or(|it| it.asked_at <= asked_at && it.shown() != next.shown());
+        let is_news =
+            old.is_none_or(|it| it.is_older_than(&next, now) && it.shown() != next.shown());
         if !is_news || position >= MOST || !(1..=MAX_AMOUNT).contains(&next.amount) {
             return;
         }

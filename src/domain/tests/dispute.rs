@@ -66,6 +66,28 @@ fn an_answer_to_an_older_question_does_not_undo_a_newer_one() {
 }
 
 #[test]
+fn a_clock_that_is_set_back_lets_a_dispute_move_only_forward() {
+    for (first, then, now, stays) in [
+        (Open, Won, 19, Won),
+        (Inquiry, Open, 19, Open),
+        (Open, Inquiry, 19, Open),
+        (Won, Lost, 19, Won),
+        // With the clock in order, the answer to the older question is stale.
+        (Open, Won, 20, Open),
+    ] {
+        let mut case = Case::paid();
+        case.at(20).hear(dispute(first, 40));
+        let answer = Receipt {
+            external: vec![dispute(then, 40)],
+            asked_at: second(19),
+            ..receipt(None)
+        };
+        case.at(now).learn(CHARGE, Evidence::Moved(answer));
+        assert_eq!(case.payment.disputes()[0].status, stays);
+    }
+}
+
+#[test]
 fn a_dispute_that_came_and_went_between_two_lookups_has_both_movements() {
     let (taken, back) = (Some(second(1)), Some(second(2)));
     let both = [(second(1), -40), (second(2), 40)];

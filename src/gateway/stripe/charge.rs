@@ -206,7 +206,7 @@ impl Stripe {
             .charge()
             .filter(|_| is_disputed || charge.state.is_final())
         {
-            match self.disputes(("payment_intent", id)).await? {
+            match self.disputes(("payment_intent", id), is_disputed).await? {
                 Some(disputes) if !disputes.is_empty() => {
                     // The receipt has the first already, without its details.
                     receipt.external.retain(|it| it.subject() != theirs.id);

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::{
     Stripe,
     amount::from_stripe,
+    errors::Error,
     objects::{Expandable, List, time},
     read,
 };
@@ -47,17 +48,19 @@ struct Line {
 
 impl Stripe {
     /// Oldest first. `of` names their intent or charge. `None` if Stripe does not show disputes to
-    /// this key.
+    /// this key. If one `is_expected`, only Stripe's own error says that, and not a proxy's.
     pub(super) async fn disputes(
         &self,
         of: (&str, &str),
+        is_expected: bool,
     ) -> Result<Option<Vec<Dispute>>, Unanswered> {
         let mut disputes: Vec<Dispute> = Vec::new();
         for _ in 0..MAX_PAGES {
             let after = disputes.last().map(|last| &last.id);
             let request = self.get(&["disputes"]).query(&[of, ("limit", "100")]);
             let reply = exchange_listing(request.query(&[("starting_after", after)])).await?;
-            if matches!(reply.status.as_u16(), 403 | 404) {
+            let is_stripes = || Error::of(&reply).code().is_some();
+            if matches!(reply.status.as_u16(), 403 | 404) && (!is_expected || is_stripes()) {
                 return Ok(None);
             }
             let page = read::<List<Dispute>>(&reply)?;

@@ -104,7 +104,7 @@ pub async fn page(
                 Some(intent) => ("payment_intent", intent.id()),
                 None => ("charge", reference.as_str()),
             };
-            match stripe.disputes(of).await? {
+            match stripe.disputes(of, true).await? {
                 Some(all) if all.iter().skip(1).any(|it| it.id == dispute.id) => {
                     reference.clone_from(&dispute.id);
                 }

@@ -16,6 +16,7 @@ on_both_databases!(
     a_thin_event_is_refused_until_its_object_can_be_retrieved,
     each_dispute_is_one_discrepancy_however_it_is_found,
     a_key_that_may_not_read_disputes_settles_payments_and_reports_the_first,
+    a_proxys_refusal_to_list_disputes_is_a_failed_lookup,
     a_refund_that_comes_back_is_found_in_every_shape,
 );
 
@@ -158,6 +159,18 @@ async fn a_key_that_may_not_read_disputes_settles_payments_and_reports_the_first
     stripe.always(Call::Related, Act::Obey);
     assert_eq!(Audit::of(&app.setup()).await.code, 1);
     assert_eq!(discrepancies(&app.db).await, ["DISPUTED"]);
+}
+
+async fn a_proxys_refusal_to_list_disputes_is_a_failed_lookup(db: Database) {
+    let (stripe, peer, app) = start(db).await;
+    let payment = paid(&app, peer.order()).await;
+    let dispute = stripe.books(|stripe| stripe.dispute(pg_ref(&payment)));
+    let refusals = [403, 404].map(|status| Act::Only(Answer::Status(status)));
+    stripe.next(Call::Related, refusals);
+
+    notify(&app, stripe_notice(&app, "main", &dispute)).await;
+
+    assert_eq!(app.fetch(payment.id()).await["disputedAmount"], 42_000);
 }
 
 async fn a_refund_that_comes_back_is_found_in_every_shape(db: Database) {
