@@ -181,7 +181,7 @@ impl Api {
                 request.path
             );
             sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_millis(200));
+            pause = (pause * 2).min(Duration::from_millis(400));
         }
     }
 

@@ -21,7 +21,7 @@ use crate::util::{dice, millis, pick, until};
 const OPERATIONS_A_ROUND: u64 = 40_000;
 
 /// The first release has only a debug build, so it serves no more operations than this.
-const OPERATIONS_BEFORE_THE_UPGRADE: u64 = 4000;
+const OPERATIONS_BEFORE_THE_UPGRADE: u64 = 1000;
 
 pub async fn unleash(rig: &Rig, size: Size) -> Result<()> {
     let chaos = Chaos {

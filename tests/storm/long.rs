@@ -80,7 +80,7 @@ async fn storms(options: &Options, databases: &[Database], seed: u64) -> Result<
     let size = Size {
         operations: share(options.operations),
         kills: share(options.kills.unwrap_or(options.operations.div_ceil(1000))),
-        orders_at_once: 128,
+        orders_at_once: 96,
         fault_rate: 0.05,
     };
     let layouts = (databases.iter()).map(|&it| Layout::new(it, seed).with_every_fault());

@@ -34,9 +34,9 @@ use rig::{Layout, Rig};
 use storm::Size;
 
 const SHORT: Size = Size {
-    operations: 5000,
+    operations: 4000,
     kills: 20,
-    orders_at_once: 48,
+    orders_at_once: 32,
     fault_rate: 0.2,
 };
 

@@ -54,6 +54,10 @@ pub fn storms(outcomes: &[Outcome]) -> String {
     size.count("rows that went to review", |outcome| {
         outcome.verdict.reviews as u64
     });
+    size.count(
+        "rows read without a standby, and lost with the primary",
+        |outcome| outcome.verdict.lost_reads as u64,
+    );
     size.count("seconds of storm", |outcome| outcome.lasted.as_secs());
     size.count("seconds to settle", |outcome| {
         outcome.verdict.settled_after.as_secs_f64().ceil() as u64

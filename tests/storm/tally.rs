@@ -43,7 +43,7 @@ pub enum Fault {
     BuyerGone,
     #[strum(serialize = "bank takes a deposit back")]
     DepositBounces,
-    #[strum(serialize = "bank opens a dispute")]
+    #[strum(serialize = "bank opens a dispute, or moves it on")]
     Dispute,
     #[strum(serialize = "bank ends a hold")]
     HoldLapses,

@@ -77,11 +77,14 @@ impl Testimony {
         let binds = |seen: &&Sighting| {
             let overlaps =
                 |lost: &Range<u32>| seen.during.start <= lost.end && lost.start <= seen.during.end;
-            let is_a_promise = matches!(
-                seen.source,
-                Source::Event(..)
-                    | Source::Reply(Call::Cancel | Call::Acknowledge | Call::Resolve, 200)
-            );
+            let is_owed =
+                seen.source == Source::Reply(Call::Refund, 200) && !seen.status.is_final();
+            let is_a_promise = is_owed
+                || matches!(
+                    seen.source,
+                    Source::Event(..)
+                        | Source::Reply(Call::Cancel | Call::Acknowledge | Call::Resolve, 200)
+                );
             is_a_promise || !self.lost_times.iter().any(overlaps)
         };
         self.sightings

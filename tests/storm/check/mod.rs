@@ -127,6 +127,8 @@ pub struct Verdict {
     pub disputes: usize,
     pub events: usize,
     pub reviews: usize,
+    /// Rows that only a primary without its standby had, and showed.
+    pub lost_reads: usize,
     pub settled_after: Duration,
     findings: Vec<Finding>,
     stories: String,
@@ -175,7 +177,7 @@ pub async fn settle_and_judge(rig: &Rig) -> Result<Verdict> {
         for instance in &rig.instances {
             instance.ensure_running().await?;
         }
-        let (mut found, reviews) = judge(rig, &books);
+        let mut found = judge(rig, &books);
         if found.0.is_empty() {
             totals::judge(rig, &mut found).await?;
         }
@@ -183,12 +185,14 @@ pub async fn settle_and_judge(rig: &Rig) -> Result<Verdict> {
         let only_needs_time = findings.iter().all(|finding| finding.harm.is_unsettled());
         if findings.is_empty() || !only_needs_time || settled_after >= SETTLE_WITHIN {
             findings.sort();
+            let (reviews, lost_reads) = words::counts(&books, &rig.witness.testimony());
             return Ok(Verdict {
                 payments: books.payments.len(),
                 refunds: books.refunds.len(),
                 disputes: books.disputes.len(),
                 events: rig.receiver.received.get() as usize,
                 reviews,
+                lost_reads,
                 settled_after,
                 stories: story::tell(rig, &findings, &books).await?,
                 findings,
@@ -224,12 +228,10 @@ async fn looks_quiet(rig: &Rig) -> Result<bool> {
     Ok(rig.receiver.received.get() == events_before)
 }
 
-/// Also gives the number of rows that have been in review.
-fn judge(rig: &Rig, books: &Books) -> (Findings, usize) {
+fn judge(rig: &Rig, books: &Books) -> Findings {
     let (ledger, testimony) = (rig.ledger.lock().unwrap(), rig.witness.testimony());
     let mut found = Findings::default();
     money::judge(books, &ledger, &mut found);
     words::judge(books, &ledger, &testimony, &mut found);
-    let reviewed = |row: &&Row| words::was_in_review(&testimony.binding(row.id()));
-    (found, books.rows().filter(reviewed).count())
+    found
 }

@@ -43,7 +43,18 @@ pub fn judge(books: &Books, ledger: &Ledger, testimony: &Testimony, found: &mut 
     }
 }
 
-pub fn was_in_review(seen: &[&Sighting]) -> bool {
+/// The rows that have been in review, and those that were shown and are gone.
+pub fn counts(books: &Books, testimony: &Testimony) -> (usize, usize) {
+    let seen = || {
+        books
+            .rows()
+            .filter(|row| testimony.sightings.contains_key(row.id()))
+    };
+    let reviewed = seen().filter(|row| was_in_review(&testimony.binding(row.id())));
+    (reviewed.count(), testimony.sightings.len() - seen().count())
+}
+
+fn was_in_review(seen: &[&Sighting]) -> bool {
     seen.iter().any(|seen| seen.status == Status::ManualReview)
 }
 

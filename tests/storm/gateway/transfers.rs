@@ -54,7 +54,9 @@ impl Desk {
         match fault {
             Decline => job.once(ledger, |ledger| protocol.decline(job.call, at, ledger)),
             Refusal | RefusalAfterMoving => {
-                let (status, body) = protocol.error(pick(dice, &[400, 401, 429]));
+                // Each 429 slows the service down for seconds, so most come in spells of their own.
+                let (status, body) =
+                    protocol.error(pick(dice, &[400, 400, 400, 401, 401, 401, 429]));
                 ledger[at].turned_down |= status != 429;
                 ledger[at].inconclusive_answers += u32::from(status == 400);
                 Answer::Reply(status, body.into())
