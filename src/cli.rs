@@ -37,7 +37,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Try it out: the service and a sandbox gateway on loopback, with no keys
+    /// Try it out: the service and two sandbox gateways on loopback, with no keys
     Dev,
     /// Migrate the database, then run the service
     Serve,
@@ -62,7 +62,7 @@ enum Command {
         /// Where browsers reach it, if that is not where the service does
         #[arg(long, value_name = "URL", value_parser = web_url)]
         public_url: Option<Url>,
-        /// The service's /gateways/NAME/webhook, to tell when a buyer has passed or failed
+        /// The service's /gateways/NAME/webhook, to tell of a challenge, a dispute or a refund
         #[arg(long, value_name = "URL", value_parser = web_url)]
         webhook_url: Option<Url>,
     },
