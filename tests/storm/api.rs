@@ -35,6 +35,14 @@ impl Request {
             body: None,
         }
     }
+
+    /// The payment or refund that its path names.
+    fn id(&self) -> Option<Box<str>> {
+        self.path
+            .split('/')
+            .find(|it| it.contains('_'))
+            .map(Box::from)
+    }
 }
 
 pub struct Reply {
@@ -108,12 +116,18 @@ impl Api {
         if let Some(body) = &request.body {
             builder = builder.json(body);
         }
+        self.note_wish(request);
         let asked_at = stamp();
         let response = builder.send().await.ok()?;
         let http = response.status().as_u16();
+        let is_replay = response.headers().contains_key("idempotent-replayed");
+        let call = match request.call {
+            Call::Pay if is_replay => Call::Repeat,
+            call => call,
+        };
         let body = response.bytes().await.ok()?;
         let reply = self
-            .read(request, asked_at, http, &body)
+            .read(request, asked_at, (call, http), &body)
             .unwrap_or_else(|_| {
                 let body = String::from_utf8_lossy(&body);
                 self.witness.surprise(format!(
@@ -129,7 +143,27 @@ impl Api {
         Some(reply)
     }
 
-    fn read(&self, request: &Request, asked_at: u32, http: u16, body: &[u8]) -> Result<Reply> {
+    fn note_wish(&self, request: &Request) {
+        let mut testimony = self.witness.testimony();
+        let amount = request
+            .body
+            .as_ref()
+            .and_then(|body| body["amount"].as_u64());
+        testimony
+            .asked
+            .extend(request.key.as_deref().map(Box::from).zip(amount));
+        testimony
+            .cancels
+            .extend(request.id().filter(|_| request.call == Call::Cancel));
+    }
+
+    fn read(
+        &self,
+        request: &Request,
+        asked_at: u32,
+        (call, http): (Call, u16),
+        body: &[u8],
+    ) -> Result<Reply> {
         let (code, rows) = match http {
             200 => (String::new(), [Some(serde_json::from_slice(body)?), None]),
             402 | 409 | 503 => {
@@ -137,11 +171,7 @@ impl Api {
                 (problem.code, [problem.refund, problem.payment])
             }
             404 => {
-                let id = request
-                    .path
-                    .split('/')
-                    .find(|segment| segment.contains('_'));
-                let denial = (id.context("it names no row")?.into(), asked_at);
+                let denial = (request.id().context("it names no row")?, asked_at);
                 self.witness.testimony().denials.push(denial);
                 (String::new(), [None, None])
             }
@@ -151,8 +181,7 @@ impl Api {
             self.store_refusals.bump();
         }
         for row in rows.iter().flatten() {
-            self.witness
-                .saw(row, Source::Reply(request.call, http), asked_at);
+            self.witness.saw(row, Source::Reply(call, http), asked_at);
         }
         Ok(Reply {
             http,
@@ -200,8 +229,11 @@ impl Api {
                 .header("content-type", "application/json")
                 .body(body);
             let status = posting.send().await.map(|response| response.status());
-            if status.as_ref().is_ok_and(|status| *status == 200) {
-                return Ok(());
+            match status.as_ref().map(|status| status.as_u16()) {
+                Ok(200) => return Ok(()),
+                // While the clocks differ, a signature is out of date.
+                Ok(400 | 503) | Err(_) => {}
+                Ok(other) => self.witness.surprise(format!("a webhook got {other}")),
             }
             ensure!(
                 began.elapsed() < PATIENCE,
@@ -225,7 +257,11 @@ impl Api {
             let response = self
                 .http
                 .get(self.url(path))
-                .bearer_auth(API_KEY)
+                .bearer_auth(if path.starts_with("/admin") {
+                    OPERATOR_KEY
+                } else {
+                    API_KEY
+                })
                 .send()
                 .await;
             let body = async { response?.error_for_status()?.bytes().await };

@@ -12,7 +12,7 @@ use crate::net::{Answer, Server};
 use crate::row::DisputeRow;
 use crate::tally::{Counter, Fault, Tally};
 use crate::util::{dice, digest, stamp};
-use crate::witness::{Source, Witness};
+use crate::witness::{DisputeEvent, Source, Witness};
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -63,16 +63,19 @@ impl Receiver {
 fn record(witness: &Witness, head: &Parts, body: &[u8]) -> Result<()> {
     let id = head.headers.get("webhook-id").context("no webhook-id")?;
     let Event { r#type, data } = serde_json::from_slice(body)?;
-    if !r#type.starts_with("dispute.") {
-        let source = Source::Event(serde_json::from_value(r#type.into())?, digest(id) as u32);
-        witness.saw(&serde_json::from_str(data.get())?, source, stamp());
-    } else if r#type == "dispute.closed" {
+    let webhook_id = digest(id) as u32;
+    if r#type.starts_with("dispute.") {
         let dispute: DisputeRow = serde_json::from_str(data.get())?;
-        let closed = &mut witness.testimony().closed_disputes;
-        closed
-            .entry(dispute.payment_id)
-            .or_default()
-            .push(dispute.status);
+        let events = &mut witness.testimony().dispute_events;
+        let events = events.entry(dispute.payment_id.clone()).or_default();
+        events.push(DisputeEvent {
+            r#type,
+            webhook_id,
+            dispute,
+        });
+    } else {
+        let source = Source::Event(serde_json::from_value(r#type.into())?, webhook_id);
+        witness.saw(&serde_json::from_str(data.get())?, source, stamp());
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Payments, refunds and disputes, as the API shows them.
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -66,9 +67,12 @@ pub struct Row {
     pub refunded_amount: u64,
     #[serde(default)]
     pub disputed_amount: u64,
+    #[serde(default)]
+    pub refundable_amount: u64,
     pub origin: Option<Origin>,
     pub cancel_reason: Option<CancelReason>,
-    pub acknowledge_by: Option<IgnoredAny>,
+    pub cancelled_at: Option<Timestamp>,
+    pub acknowledge_by: Option<Timestamp>,
     pub acknowledged_at: Option<IgnoredAny>,
 }
 
@@ -94,4 +98,15 @@ pub struct DisputeRow {
     pub payment_id: Box<str>,
     pub amount: u64,
     pub status: DisputeStatus,
+    pub version: u32,
+}
+
+/// What waits for an operator.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReviewItem {
+    /// Only a discrepancy has these two.
+    pub kind: Option<Box<str>>,
+    pub subject: Option<Box<str>>,
+    pub payment_id: Option<Box<str>>,
 }

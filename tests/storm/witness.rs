@@ -1,13 +1,12 @@
 //! Everything that the service told anybody, in replies and in events.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
 use serde::Deserialize;
 
-use crate::gateway::account::DisputeStatus;
-use crate::row::{Row, Status};
+use crate::row::{DisputeRow, Row, Status};
 use crate::util::stamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -29,6 +28,8 @@ pub enum EventType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
     Pay,
+    /// A payment that was answered from what an earlier request had stored.
+    Repeat,
     Capture,
     Refund,
     Cancel,
@@ -56,14 +57,24 @@ pub struct Sighting {
     pub cancelled: bool,
 }
 
+pub struct DisputeEvent {
+    pub r#type: String,
+    pub webhook_id: u32,
+    pub dispute: DisputeRow,
+}
+
 #[derive(Default)]
 pub struct Testimony {
     /// By payment or refund id.
     pub sightings: HashMap<Box<str>, Vec<Sighting>>,
     /// Ids that a request got 404 for, and when it was sent.
     pub denials: Vec<(Box<str>, u32)>,
-    /// What each `dispute.closed` said, by payment id.
-    pub closed_disputes: HashMap<Box<str>, Vec<DisputeStatus>>,
+    /// The dispute events of each payment id.
+    pub dispute_events: HashMap<Box<str>, Vec<DisputeEvent>>,
+    /// The amount that each key asked for, if it named one.
+    pub asked: HashMap<Box<str>, u64>,
+    /// The payments that a cancel was sent for.
+    pub cancels: HashSet<Box<str>>,
     /// What no fault excuses: a 500, an unreadable reply, an instance that died by itself.
     pub surprises: Vec<String>,
     /// The times when a primary that was then lost had no standby.
@@ -77,15 +88,13 @@ impl Testimony {
         let binds = |seen: &&Sighting| {
             let overlaps =
                 |lost: &Range<u32>| seen.during.start <= lost.end && lost.start <= seen.during.end;
-            let is_owed =
-                seen.source == Source::Reply(Call::Refund, 200) && !seen.status.is_final();
-            let is_a_promise = is_owed
-                || matches!(
-                    seen.source,
-                    Source::Event(..)
-                        | Source::Reply(Call::Cancel | Call::Acknowledge | Call::Resolve, 200)
-                );
-            is_a_promise || !self.lost_times.iter().any(overlaps)
+            let is_a_read = match seen.source {
+                Source::Reply(Call::Read | Call::Recheck | Call::Repeat, _) => true,
+                Source::Reply(Call::Pay | Call::Refund | Call::Resolve, 409) => true,
+                Source::Reply(Call::Refund, _) => seen.status == Status::Succeeded,
+                Source::Reply(..) | Source::Event(..) => false,
+            };
+            !is_a_read || !self.lost_times.iter().any(overlaps)
         };
         self.sightings
             .get(id)

@@ -1,6 +1,7 @@
 //! Waits for the service to settle, then holds its books against what the gateways did and what
 //! everybody was told. It knows the service only through its API and `payonce report`.
 
+mod discrepancies;
 mod money;
 mod story;
 mod totals;
@@ -16,7 +17,7 @@ use tokio::time::sleep;
 use crate::api::Page;
 use crate::operator;
 use crate::rig::Rig;
-use crate::row::{DisputeRow, Row};
+use crate::row::{DisputeRow, ReviewItem, Row};
 use crate::util::stamp;
 
 /// How long after the last fault everything must have settled.
@@ -32,12 +33,14 @@ pub enum Harm {
     MoneyWithoutRow,
     #[strum(serialize = "rows with no money, or with other money")]
     RowWithoutMoney,
-    #[strum(serialize = "final states and answers taken back")]
+    #[strum(serialize = "answers taken back, or wishes changed")]
     WordBroken,
     #[strum(serialize = "rows needlessly in review")]
     NeedlessReview,
     #[strum(serialize = "false or doubled events")]
     FalseEvent,
+    #[strum(serialize = "false or doubled discrepancies")]
+    FalseDiscrepancy,
     #[strum(serialize = "report totals that differ from a ledger")]
     FalseTotal,
     #[strum(serialize = "crashes and unexpected replies")]
@@ -45,7 +48,7 @@ pub enum Harm {
 
     #[strum(serialize = "rows unresolved")]
     Unresolved,
-    #[strum(serialize = "refunds and disputes that the books lack")]
+    #[strum(serialize = "refunds, disputes and discrepancies that the books lack")]
     BooksBehind,
     #[strum(serialize = "cancelled or unacknowledged payments holding money")]
     MoneyKept,
@@ -98,6 +101,7 @@ pub struct Books {
     payments: Vec<Row>,
     refunds: Vec<Row>,
     disputes: Vec<DisputeRow>,
+    review: Vec<ReviewItem>,
 }
 
 impl Books {
@@ -113,6 +117,7 @@ impl Books {
             payments,
             refunds,
             disputes,
+            review: api.list("/admin/review?").await?,
         })
     }
 
@@ -232,6 +237,7 @@ fn judge(rig: &Rig, books: &Books) -> Findings {
     let (ledger, testimony) = (rig.ledger.lock().unwrap(), rig.witness.testimony());
     let mut found = Findings::default();
     money::judge(books, &ledger, &mut found);
+    discrepancies::judge(books, &ledger, &mut found);
     words::judge(books, &ledger, &testimony, &mut found);
     found
 }

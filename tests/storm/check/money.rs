@@ -167,6 +167,13 @@ fn payment_returned_what_it_should(row: &Row, at: Number, ledger: &Ledger, found
     }
     let unacknowledged = row.acknowledge_by.is_some() && row.acknowledged_at.is_none();
     let kept = ledger.left(at).saturating_sub(disputed);
+    if row.status == Status::Paid && row.refundable_amount != kept {
+        let detail = format!(
+            "shows {} refundable, and {kept} is left",
+            row.refundable_amount
+        );
+        found.add(BooksBehind, row.id(), detail);
+    }
     if (row.is_cancelled() || unacknowledged) && kept > 0 {
         found.add(MoneyKept, row.id(), format!("keeps {kept}"));
     }

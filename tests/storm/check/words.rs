@@ -7,14 +7,15 @@ use super::{Books, Findings};
 use crate::gateway::account::{Account, DisputeStatus};
 use crate::gateway::ledger::Ledger;
 use crate::rig::settings::MAX_LOOKUPS;
-use crate::row::{CancelReason, Origin, Row, Status};
-use crate::witness::{Call, EventType, Sighting, Source, Testimony};
+use crate::row::{CancelReason, DisputeRow, Origin, Row, Status};
+use crate::witness::{Call, DisputeEvent, EventType, Sighting, Source, Testimony};
 
 pub fn judge(books: &Books, ledger: &Ledger, testimony: &Testimony, found: &mut Findings) {
     for row in books.rows() {
         let seen = testimony.binding(row.id());
         let charge = (ledger.gateway_of(row)).and_then(|it| ledger.named(it, &row.payment_id));
         let [account, charge] = [ledger.find(row), charge].map(|at| at.map(|at| &ledger[at]));
+        is_what_the_shop_asked_for(row, testimony, found);
         answers_still_hold(row, &seen, found);
         if was_in_review(&seen) && !needed_review(row, account, charge) {
             let answers = account.map_or(0, |it| it.inconclusive_answers);
@@ -28,15 +29,8 @@ pub fn judge(books: &Books, ledger: &Ledger, testimony: &Testimony, found: &mut 
     }
     what_was_shown_exists(books, testimony, found);
     for dispute in &books.disputes {
-        let id = &dispute.payment_id;
-        let has_ended = !matches!(dispute.status, DisputeStatus::Inquiry | DisputeStatus::Open);
-        match testimony.closed_disputes.get(id) {
-            None if has_ended => found.add(MissingEvent, id, "no dispute.closed event"),
-            Some(said) if has_ended && said.iter().any(|it| *it != dispute.status) => {
-                found.add(FalseEvent, id, format!("its dispute closed as {said:?}"));
-            }
-            _ => {}
-        }
+        let events = testimony.dispute_events.get(&dispute.payment_id);
+        events_match_the_dispute(dispute, events.map_or(&[], Vec::as_slice), found);
     }
     for surprise in &testimony.surprises {
         found.add(Surprise, "", surprise);
@@ -81,6 +75,23 @@ fn what_was_shown_exists(books: &Books, testimony: &Testimony, found: &mut Findi
     }
 }
 
+fn is_what_the_shop_asked_for(row: &Row, testimony: &Testimony, found: &mut Findings) {
+    let asked = row.key.as_ref().and_then(|key| testimony.asked.get(key));
+    if asked.is_some_and(|amount| *amount != row.amount) {
+        found.add(WordBroken, row.id(), format!("{asked:?} was asked for"));
+    }
+    let has_cause = match row.cancel_reason {
+        None => true,
+        Some(CancelReason::Requested) => testimony.cancels.contains(row.id()),
+        Some(CancelReason::NotAcknowledged) => {
+            row.acknowledge_by.is_some() && row.acknowledge_by <= row.cancelled_at
+        }
+    };
+    if !has_cause {
+        found.add(WordBroken, row.id(), "cancelled without cause");
+    }
+}
+
 fn answers_still_hold(row: &Row, seen: &[&Sighting], found: &mut Findings) {
     // A later sighting may tell of a change that came after the books were listed.
     let is_as_new = |version| version <= row.version;
@@ -107,7 +118,9 @@ fn answers_still_hold(row: &Row, seen: &[&Sighting], found: &mut Findings) {
             Source::Reply(Call::Acknowledge, 200) if !kept_acknowledgement => {
                 Some("an acknowledgement got 200".into())
             }
-            Source::Reply(Call::Pay | Call::Capture | Call::Acknowledge, 200) if seen.cancelled => {
+            Source::Reply(Call::Pay | Call::Repeat | Call::Capture | Call::Acknowledge, 200)
+                if seen.cancelled =>
+            {
                 Some("got 200 though cancelled".into())
             }
             Source::Reply(_, 402) if row.status != Status::Failed => Some("got 402".into()),
@@ -122,12 +135,15 @@ fn answers_still_hold(row: &Row, seen: &[&Sighting], found: &mut Findings) {
 fn needed_review(row: &Row, account: Option<&Account>, charge: Option<&Account>) -> bool {
     let is_compensation = row.origin == Some(Origin::Cancel);
     let by_its_own = |it: &Account| {
-        let is_refused = is_compensation && (it.turned_down || it.is_closed());
+        let is_refused = is_compensation && it.turned_down;
         it.misbilled || is_refused || it.inconclusive_answers >= MAX_LOOKUPS
     };
     // A dispute may cover the refund, and a deposit's needs the buyer's account.
-    let by_its_charge =
-        |it: &Account| it.dispute.is_some() || (is_compensation && it.terms.deposit);
+    let by_its_charge = |it: &Account| {
+        it.dispute
+            .is_some_and(|it| it.status != DisputeStatus::Closed)
+            || (is_compensation && it.terms.deposit)
+    };
     account.is_some_and(by_its_own)
         || (row.refund_id.is_some() && charge.is_some_and(by_its_charge))
 }
@@ -182,6 +198,36 @@ fn events_match_the_row(row: &Row, seen: &[&Sighting], is_deposit: bool, found: 
             .any(|(id, it)| id != webhook_id && (!may_recur || it.version == event.version))
         {
             found.add(FalseEvent, row.id(), format!("two {event_type:?} events"));
+        }
+    }
+}
+
+/// Each version has one event.
+fn events_match_the_dispute(row: &DisputeRow, events: &[DisputeEvent], found: &mut Findings) {
+    for version in 1..=row.version {
+        let mut deliveries = events.iter().filter(|it| it.dispute.version == version);
+        let Some(event) = deliveries.next() else {
+            found.add(
+                MissingEvent,
+                &row.payment_id,
+                format!("none for its dispute's version {version}"),
+            );
+            continue;
+        };
+        let expected = match (event.dispute.status, version) {
+            (DisputeStatus::Inquiry | DisputeStatus::Open, 1) => "dispute.opened",
+            (DisputeStatus::Inquiry | DisputeStatus::Open, _) => "dispute.updated",
+            _ => "dispute.closed",
+        };
+        if event.r#type != expected
+            || (version == row.version && event.dispute.status != row.status)
+            || deliveries.any(|other| other.webhook_id != event.webhook_id)
+        {
+            found.add(
+                FalseEvent,
+                &row.payment_id,
+                format!("{} for {:?}", event.r#type, event.dispute),
+            );
         }
     }
 }
