@@ -8,6 +8,7 @@ use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     domain::Time,
@@ -27,6 +28,7 @@ pub struct Heartbeat {
     store: Arc<Store>,
     wanted: Notify,
     last: watch::Sender<Option<Beat>>,
+    stopped: CancellationToken,
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +44,7 @@ impl Heartbeat {
             store,
             wanted: Notify::new(),
             last: watch::Sender::new(None),
+            stopped: CancellationToken::new(),
         }
     }
 
@@ -65,6 +68,7 @@ impl Heartbeat {
 
     /// It is to run for just as long as the instance takes requests.
     pub async fn run(&self) {
+        let _stops = self.stopped.drop_guard_ref();
         let beating = async {
             loop {
                 sleep(SHORTEST_INTERVAL).await;
@@ -93,7 +97,7 @@ impl Heartbeat {
         tokio::join!(beating, upkeep);
     }
 
-    /// Whether a write that began after this call was acknowledged.
+    /// Whether a write that began after this call was acknowledged. After a stop, none is made.
     pub async fn takes_writes(&self) -> bool {
         if !self.store.writer.is_alive() {
             return false;
@@ -101,7 +105,9 @@ impl Heartbeat {
         let (asked, mut last) = (Instant::now(), self.last.subscribe());
         self.wanted.notify_one();
         let next = last.wait_for(|beat| beat.is_some_and(|beat| beat.began >= asked));
-        (next.await).is_ok_and(|beat| beat.is_some_and(|beat| beat.up_since.is_some()))
+        let next = self.stopped.run_until_cancelled(next).await;
+        next.and_then(|beat| *beat.ok()?)
+            .is_some_and(|beat| beat.up_since.is_some())
     }
 
     async fn beat(&self, outage: Duration) {

@@ -65,12 +65,6 @@ impl Dispute {
         }
     }
 
-    /// While the clock is set back, times cannot tell, so only a step forward counts.
-    fn is_older_than(&self, next: &Dispute, now: Time) -> bool {
-        let is_forward = !self.status.has_ended() && next.status != DisputeStatus::Inquiry;
-        self.asked_at <= next.asked_at || (now < self.asked_at && is_forward)
-    }
-
     fn shown(&self) -> impl PartialEq {
         (self.amount, self.status, &self.reason, self.respond_by)
     }
@@ -87,6 +81,11 @@ pub struct DisputeMovement {
 impl Payment {
     pub fn disputes(&self) -> &[Dispute] {
         &self.external.disputes
+    }
+
+    /// Whether an answer from this time would be taken as stale, as after the clock is set back.
+    pub fn has_dispute_news_after(&self, asked_at: Time) -> bool {
+        self.disputes().iter().any(|it| it.asked_at > asked_at)
     }
 
     pub fn disputed(&self) -> i64 {
@@ -139,8 +138,7 @@ impl Draft<'_> {
             updated_at: old.map_or(now, |it| it.updated_at.max(now)),
             asked_at,
         };
-        let is_news =
-            old.is_none_or(|it| it.is_older_than(&next, now) && it.shown() != next.shown());
+        let is_news = old.is_none_or(|it| it.asked_at <= asked_at && it.shown() != next.shown());
         if !is_news || position >= MOST || !(1..=MAX_AMOUNT).contains(&next.amount) {
             return;
         }

@@ -1,9 +1,12 @@
 //! Calls that move no money. They go past the breaker and the bulkhead, since those who ask bound
 //! them, but they wait for the pacer.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -75,6 +78,11 @@ impl Gateway {
             urgency,
             was_held_back: AtomicBool::new(false),
         }
+    }
+
+    /// With its wait for the pace, and its retries.
+    pub fn longest_question(&self) -> Duration {
+        self.admission.patience + self.timeout
     }
 
     /// Keeps the gateway's state true without traffic, and spares buyers from being its probes.

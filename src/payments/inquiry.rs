@@ -20,6 +20,18 @@ pub struct Inquiry {
     pub answer: Option<Finding>,
 }
 
+impl Inquiry {
+    /// Whether there was an answer, and none of it was dropped as stale.
+    pub fn was_heard(&self) -> bool {
+        match (&self.answer, self.record.payment()) {
+            (Some(Finding::Moved(it)), Some(payment)) => {
+                !payment.has_dispute_news_after(it.asked_at)
+            }
+            (answer, _) => answer.is_some(),
+        }
+    }
+}
+
 /// When a question to the gateway may include an abort.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Abort {

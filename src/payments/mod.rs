@@ -220,13 +220,16 @@ impl Payments {
         .await
     }
 
-    /// For an answer that promises work on the strength of a read. PostgreSQL can show a commit that
+    /// For an answer that makes a promise on the strength of a read. PostgreSQL can show a commit that
     /// its standby lacks, and a later heartbeat that is acknowledged proves that the standby has it.
     /// `true` means that the caller must read again, since a failover may have come in between.
     async fn replicate_what_was_read(&self) -> Result<bool, StoreError> {
-        let is_shared = self.store.is_shared();
-        match !is_shared || self.heartbeat.takes_writes().await {
-            true => Ok(is_shared),
+        if !self.store.is_shared() {
+            return Ok(false);
+        }
+        let beat = async { Ok(self.heartbeat.takes_writes().await) };
+        match self.store.in_time(beat).await? {
+            true => Ok(true),
             false => Err(StoreError::Unreplicated),
         }
     }

@@ -36,9 +36,9 @@ impl Payments {
     pub async fn refund(self: &Arc<Self>, request: RefundRequest) -> Result<Answer, PaymentError> {
         self.spawn_tracked(|payments| async move {
             let answer = payments.refund_or_replay(&request).await?;
-            // It tells the shop that the refund is owed, and that it need not ask again.
+            // The shop is told that the refund is owed, or that it will never be sent.
             let state = answer.record.state;
-            let is_a_promise = answer.replayed && !state.is_final() && state != State::Pending;
+            let is_a_promise = answer.replayed && !state.has_succeeded() && state != State::Pending;
             match is_a_promise && payments.replicate_what_was_read().await? {
                 true => Box::pin(payments.refund_or_replay(&request)).await,
                 false => Ok(answer),

@@ -47,8 +47,12 @@ pub fn start(
         }
     };
     for gateway in gateways.iter() {
-        // A lookup, and then perhaps an abort.
-        let pace = pace(gateway.timeout * 2);
+        // A lookup, and then perhaps an abort. A webhook's work counts only within its lease, so
+        // that one also covers their waits for the gateway's pace.
+        let (pace, patient) = (
+            pace(gateway.timeout * 2),
+            pace(gateway.longest_question() * 2),
+        );
         let notices = Notices {
             payments: payments.clone(),
             store: store.clone(),
@@ -58,7 +62,7 @@ pub fn start(
         for lane in [Lane::Gateway(&gateway.name), Lane::Waiting(&gateway.name)] {
             tasks.spawn(worker::run(due(lane), pace, stop.clone()));
         }
-        tasks.spawn(worker::run(notices, pace, stop.clone()));
+        tasks.spawn(worker::run(notices, patient, stop.clone()));
     }
     let local = pace(Duration::ZERO);
     tasks.spawn(worker::run(due(Lane::Local), local, stop.clone()));

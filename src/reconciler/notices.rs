@@ -56,7 +56,7 @@ impl Notices {
         let (id, failed) = (&notice.operation_id, notice.failed_lookups);
         if let Some(record) = self.store.record(id).await? {
             let inquiry = self.payments.inquire(record, &Actor::Notice).await?;
-            if inquiry.answer.is_none() && failed < MAX_FAILED_LOOKUPS {
+            if !inquiry.was_heard() && failed < MAX_FAILED_LOOKUPS {
                 self.store
                     .postpone_notice(notice, clock::now() + self.backoff.delay(failed))
                     .await?;

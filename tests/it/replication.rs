@@ -142,6 +142,11 @@ async fn work_that_the_standby_does_not_know_of_is_not_promised(db: Database) {
     assert_eq!(session.number("SELECT count(*) FROM notices").await, 1);
 
     assert_eq!(pair.interrupting(end, both()).await, [503; 2]);
+    // After a 402 the shop would refund under a new key, and a failover would bring this one back.
+    let fail = "UPDATE operations SET status = 'FAILED', reason = 'PG_UNAUTHORIZED', due_at = NULL
+                WHERE kind = 'REFUND'";
+    assert_eq!(session.execute(fail).await, 1);
+    assert_eq!(pair.interrupting(end, both()).await, [503; 2]);
 
     pair.fail_over().await;
     assert_eq!(both().await, [200; 2]);

@@ -63,28 +63,8 @@ fn an_answer_to_an_older_question_does_not_undo_a_newer_one() {
     case.at(20).hear(dispute(Won, 40));
     case.at(19).hear(dispute(Open, 40));
     assert_eq!(case.payment.disputed(), 0);
-}
-
-#[test]
-fn a_clock_that_is_set_back_lets_a_dispute_move_only_forward() {
-    for (first, then, now, stays) in [
-        (Open, Won, 19, Won),
-        (Inquiry, Open, 19, Open),
-        (Open, Inquiry, 19, Open),
-        (Won, Lost, 19, Won),
-        // With the clock in order, the answer to the older question is stale.
-        (Open, Won, 20, Open),
-    ] {
-        let mut case = Case::paid();
-        case.at(20).hear(dispute(first, 40));
-        let answer = Receipt {
-            external: vec![dispute(then, 40)],
-            asked_at: second(19),
-            ..receipt(None)
-        };
-        case.at(now).learn(CHARGE, Evidence::Moved(answer));
-        assert_eq!(case.payment.disputes()[0].status, stays);
-    }
+    let is_stale = |at| case.payment.has_dispute_news_after(second(at));
+    assert_eq!([19, 20, 21].map(is_stale), [true, false, false]);
 }
 
 #[test]

@@ -48,7 +48,7 @@ struct Line {
 
 impl Stripe {
     /// Oldest first. `of` names their intent or charge. `None` if Stripe does not show disputes to
-    /// this key. If one `is_expected`, only Stripe's own error says that, and not a proxy's.
+    /// this key. Unless one `is_expected`, any 404 will do: imitations of Stripe lack this call.
     pub(super) async fn disputes(
         &self,
         of: (&str, &str),
@@ -59,8 +59,7 @@ impl Stripe {
             let after = disputes.last().map(|last| &last.id);
             let request = self.get(&["disputes"]).query(&[of, ("limit", "100")]);
             let reply = exchange_listing(request.query(&[("starting_after", after)])).await?;
-            let is_stripes = || Error::of(&reply).code().is_some();
-            if matches!(reply.status.as_u16(), 403 | 404) && (!is_expected || is_stripes()) {
+            if Error::is_hidden(&reply) || (reply.status == 404 && !is_expected) {
                 return Ok(None);
             }
             let page = read::<List<Dispute>>(&reply)?;

@@ -46,6 +46,11 @@ impl Error {
             .unwrap_or_default()
     }
 
+    /// Whether Stripe keeps what was asked for from this key. A proxy's refusal does not say that.
+    pub fn is_hidden(reply: &Reply) -> bool {
+        matches!(reply.status.as_u16(), 403 | 404) && Error::of(reply).r#type.is_some()
+    }
+
     /// The error of a card's charge that failed.
     pub fn of_card(code: String, decline_code: Option<String>, message: Option<String>) -> Error {
         Error {

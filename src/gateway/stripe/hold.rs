@@ -119,9 +119,9 @@ impl Stripe {
     async fn line(&self, link: &Link) -> Result<Option<Line>, Unanswered> {
         let request = self.get(&["balance_transactions", link.id()]);
         let reply = exchange(request.timeout(self.closing_timeout)).await?;
-        match reply.status.as_u16() {
-            403 | 404 => Ok(None),
-            _ => read(&reply).map(Some),
+        match Error::is_hidden(&reply) {
+            true => Ok(None),
+            false => read(&reply).map(Some),
         }
     }
 }

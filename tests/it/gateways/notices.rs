@@ -1,6 +1,9 @@
 //! `POST /gateways/{name}/webhook`: a notice causes a lookup, and nothing else.
 
-use std::time::Instant;
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Instant,
+};
 
 use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -25,9 +28,14 @@ on_both_databases!(
     without_a_webhook_secret_no_notice_from_stripe_is_accepted,
     a_notice_that_was_accepted_survives_a_crash_and_failed_lookups,
     a_lookup_that_outlives_its_lease_does_not_end_the_next_ones_work,
+    a_lookup_that_waits_for_the_pace_keeps_its_lease,
+    a_dispute_is_asked_about_until_its_answer_is_no_longer_stale,
     a_late_charge_is_one_discrepancy_and_the_payment_stays_failed,
 );
-on_postgres!(a_notice_that_cannot_be_stored_is_refused_so_that_it_comes_again);
+on_postgres!(
+    a_notice_that_cannot_be_stored_is_refused_so_that_it_comes_again,
+    repeated_notices_do_not_hold_up_a_stop
+);
 
 /// Nothing but a notice causes a lookup.
 fn waiting_for_notices(peer: &Peer, db: Database) -> Setup {
@@ -128,6 +136,84 @@ async fn a_lookup_that_outlives_its_lease_does_not_end_the_next_ones_work(db: Da
     assert_eq!(peer.count(Call::Lookup), 3);
     app.db.execute(end_leases).await;
     until("another lookup", async || peer.count(Call::Lookup) == 4).await;
+}
+
+async fn a_lookup_that_waits_for_the_pace_keeps_its_lease(db: Database) {
+    let peer = Peer::stripe();
+    let setup = peer.setup(db).with_timeout("1s");
+    let setup = setup.set("gateways.main.deadline", "10s");
+    let app = setup
+        .set("gateways.main.retry.max_attempts", 2)
+        .start()
+        .await;
+    let payment = paid(&app, peer.order()).await;
+    // Longer than two calls and their commit may take.
+    let come_back_later = Answer::Raw {
+        status: 429,
+        headers: vec![("retry-after", "5".to_owned())],
+        body: String::new(),
+    };
+    peer.always(Call::Lookup, Act::Only(come_back_later));
+
+    let reply = Reply::to(peer.notice(&app, "main", payment.subject())).await;
+
+    assert_eq!(reply.status, 200);
+    let postponed = "notices WHERE failed_lookups > 0";
+    until(postponed, async || app.db.count(postponed).await == 1).await;
+}
+
+async fn a_dispute_is_asked_about_until_its_answer_is_no_longer_stale(db: Database) {
+    let stripe = Fake::<Stripe>::start();
+    let peer = Peer::Stripe(stripe.clone());
+    let app = peer.setup(db).start().await;
+    let payment = paid(&app, peer.order()).await;
+    let dispute = stripe.books(|stripe| stripe.dispute(pg_ref(&payment)));
+    notify(&app, stripe_notice(&app, "main", &dispute)).await;
+    // As if the clock had been set back since.
+    let rewrite = |from, to| {
+        format!(
+            "UPDATE operations SET external = replace(external, '\"asked_at\":\"{from}', '\"asked_at\":\"{to}')"
+        )
+    };
+    app.db.execute(&rewrite("2", "3")).await;
+
+    stripe.books(|stripe| stripe.move_dispute(dispute["id"].as_str().unwrap(), "won", 1));
+    assert_eq!(
+        Reply::to(stripe_notice(&app, "main", &dispute))
+            .await
+            .status,
+        200
+    );
+    let postponed = "notices WHERE failed_lookups > 0";
+    until(postponed, async || app.db.count(postponed).await == 1).await;
+    app.db.execute(&rewrite("3", "2")).await;
+
+    app.once(payment.id(), "the win", |it| it["disputedAmount"] == 0)
+        .await;
+}
+
+async fn repeated_notices_do_not_hold_up_a_stop(db: Database) {
+    let peer = Peer::stripe();
+    let setup = peer
+        .setup(db)
+        .without_reconciler()
+        .set("database.timeout", "1h");
+    let app = setup.set("server.shutdown_grace", "2h").start().await;
+    let payment = paid(&app, peer.order()).await;
+    let answered = AtomicUsize::new(0);
+    let repeat = async |_| {
+        while (Reply::try_to(peer.notice(&app, "main", payment.subject())).await).is_ok() {
+            answered.fetch_add(1, Relaxed);
+        }
+    };
+    let stop = async {
+        until("repeats", async || answered.load(Relaxed) > 20).await;
+        app.process.terminate().await
+    };
+
+    let (_, finished) = tokio::join!(join_all((0..8).map(repeat)), stop);
+
+    assert_eq!(finished.code, Some(0));
 }
 
 async fn a_notice_that_is_not_ours_is_taken_and_ignored(peer: Peer, db: Database) {

@@ -165,7 +165,8 @@ async fn a_proxys_refusal_to_list_disputes_is_a_failed_lookup(db: Database) {
     let (stripe, peer, app) = start(db).await;
     let payment = paid(&app, peer.order()).await;
     let dispute = stripe.books(|stripe| stripe.dispute(pg_ref(&payment)));
-    let refusals = [403, 404].map(|status| Act::Only(Answer::Status(status)));
+    let in_json = Answer::Json(403, json!({"error": {"code": "forbidden"}}));
+    let refusals = [Answer::Status(403), Answer::Status(404), in_json].map(Act::Only);
     stripe.next(Call::Related, refusals);
 
     notify(&app, stripe_notice(&app, "main", &dispute)).await;

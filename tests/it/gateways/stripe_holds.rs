@@ -25,6 +25,7 @@ on_both_databases!(
     a_capture_is_dated_and_audited_by_when_the_money_moved,
     a_key_that_may_not_read_the_balance_still_finds_a_capture,
     the_rest_of_a_hold_is_no_refund_in_either_shape,
+    a_proxys_refusal_does_not_make_the_rest_of_a_hold_a_refund,
     a_dashboard_refund_as_large_as_the_rest_is_a_discrepancy,
     each_event_about_a_hold_leads_to_its_payment,
 );
@@ -352,6 +353,20 @@ async fn a_dashboard_refund_as_large_as_the_rest_is_a_discrepancy(db: Database) 
         Audit::of(&app.setup()).await.assert_clean();
     })
     .await;
+}
+
+async fn a_proxys_refusal_does_not_make_the_rest_of_a_hold_a_refund(db: Database) {
+    let (stripe, app) = start_by_hand(db).await;
+    stripe.books(|stripe| stripe.releases_by_refund = true);
+    let hold = held(&app).await;
+    let captured = app.capture(hold.id(), Some(30_000)).await;
+    assert_eq!(captured.outcome(), "200 PAID");
+    stripe.always(Call::Related, Act::Only(Answer::Status(404)));
+
+    let payment = app.recheck(hold.id()).await;
+
+    assert!(stripe.count(Call::Related) > 0);
+    assert_eq!(payment["refundableAmount"], 30_000);
 }
 
 /// Of a partial capture: today's, and then the one with a refund of the rest.
