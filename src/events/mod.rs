@@ -23,6 +23,7 @@ use crate::{
     logging::throttled,
     metrics::METRICS,
     outbound,
+    resilience::SlowStart,
     store::{Claim, Database, OutboxEvent},
     worker::{self, Pace, Queue, Stored},
 };
@@ -47,6 +48,7 @@ pub fn start(
     let outbox = Arc::new(Outbox {
         database: database.clone(),
         client: outbound::client(&settings.url, settings.timeout, settings.timeout)?,
+        slow_start: SlowStart::new(settings.concurrency),
         settings,
         quiet_until: AtomicI64::new(0),
     });
@@ -59,6 +61,7 @@ pub fn start(
 struct Outbox {
     database: Database,
     client: Client,
+    slow_start: SlowStart,
     settings: WebhookSettings,
     /// The end of the longest `Retry-After` that this instance has had, in milliseconds.
     quiet_until: AtomicI64,
@@ -87,7 +90,7 @@ impl Queue for Arc<Outbox> {
     }
 
     async fn work(&self, event: OutboxEvent) -> Attempted {
-        let result = self.post(&event.id, event.body).await;
+        let result = self.slow_start.run(self.post(&event.id, event.body)).await;
         let label = if result.is_ok() {
             "delivered"
         } else {
