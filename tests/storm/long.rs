@@ -93,14 +93,16 @@ async fn storms(options: &Options, databases: &[Database], seed: u64) -> Result<
         Err(error) = show_progress(&rigs, size) => return Err(error),
     };
     println!("Seed {seed}\n\n{}", report::storms(&outcomes));
+    let mut failures = Vec::new();
     for outcome in &outcomes {
         let (database, peak) = (outcome.rig.layout.database, outcome.peak_megabytes);
-        outcome.verdict.ensure_clean().context(database)?;
-        ensure!(
-            peak < MEGABYTES_ALLOWED,
-            "an instance on {database} had {peak} MiB"
-        );
+        let broken = outcome.verdict.ensure_clean().err();
+        failures.extend(broken.map(|error| format!("{database}: {error}")));
+        if peak >= MEGABYTES_ALLOWED {
+            failures.push(format!("{database}: an instance had {peak} MiB"));
+        }
     }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
 }
 

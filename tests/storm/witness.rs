@@ -127,6 +127,8 @@ impl Witness {
     }
 
     pub fn surprise(&self, what: String) {
+        // The verdict may be minutes away.
+        eprintln!("{what}");
         self.testimony().surprises.push(what);
     }
 }

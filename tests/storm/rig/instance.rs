@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::process::Child;
 use tokio::sync::{Mutex, MutexGuard};
@@ -94,7 +95,7 @@ impl Instance {
     async fn launch(&self) -> Result<Process> {
         let began = Instant::now();
         let mut process = self.spawn()?;
-        while TcpStream::connect(self.address()).await.is_err() {
+        while self.greet().await.is_err() {
             ensure!(
                 began.elapsed() < PATIENCE,
                 "the service did not start:\n{}",
@@ -107,6 +108,13 @@ impl Instance {
             }
         }
         Ok(process)
+    }
+
+    /// Its start can still fail once it listens, so only an answer counts.
+    async fn greet(&self) -> Result<u8> {
+        let mut socket = TcpStream::connect(self.address()).await?;
+        socket.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").await?;
+        Ok(timeout(PATIENCE, socket.read_u8()).await??)
     }
 
     /// The running process, for one fault at a time.
