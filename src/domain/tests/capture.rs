@@ -38,6 +38,7 @@ fn a_hold_that_is_first_seen_in_review_has_its_seven_days_too() {
         case.at(now).learn(CHARGE, still_held());
         assert_eq!(case.state(CHARGE), Review(Reason::Unresolved));
         assert_eq!(case.charge().expires_at(), Some(second(20 + 7 * DAY)));
+        assert_eq!(case.due(CHARGE), Some((now + MAX_BACKOFF, Step::LookUp)));
     }
     assert_eq!(case.capture(60), Ok(true));
     assert!(case.send(CHARGE));
@@ -132,22 +133,24 @@ fn less_than_the_hold_is_a_mismatch_unless_it_was_captured_without_us() {
 
 #[test]
 fn a_capture_that_is_not_known_to_have_passed_stays_owed() {
-    for (evidence, step, attempts) in [
-        (doubtful(Doubt::Timeout), Step::LookUp, 0),
-        (doubtful(Doubt::Processing), Step::LookUp, 0),
-        (doubtful(Doubt::Unclear), Step::LookUp, 1),
-        (refused(Sender(2), Refusal::Unauthorized), Step::LookUp, 0),
+    for (evidence, attempts) in [
+        (doubtful(Doubt::Timeout), 0),
+        (doubtful(Doubt::Processing), 0),
+        (doubtful(Doubt::Unclear), 1),
+        (refused(Sender(2), Refusal::Unauthorized), 0),
         // An earlier sender's rejection says nothing of this one's call.
-        (refused(Sender(1), Refusal::BadRequest), Step::LookUp, 0),
+        (refused(Sender(1), Refusal::BadRequest), 0),
     ] {
         let mut case = capturing().then(CHARGE, evidence);
         assert_eq!(case.state(CHARGE), CAPTURING);
-        assert_eq!(case.due(CHARGE), Some((STALE_AFTER, step)));
+        assert_eq!(case.due(CHARGE), Some((STALE_AFTER, Step::LookUp)));
         assert_eq!(case.charge().schedule.attempts, attempts);
 
-        case.learn(CHARGE, still_held());
-        assert_eq!(case.state(CHARGE), CAPTURING);
-        assert_eq!(case.due(CHARGE), Some((2 * BACKOFF, step)));
+        for round in 1..=2 {
+            case.learn(CHARGE, still_held());
+            assert_eq!(case.state(CHARGE), CAPTURING);
+            assert_eq!(case.due(CHARGE), Some((BACKOFF << round, Step::LookUp)));
+        }
         assert!(case.send(CHARGE));
     }
 }
@@ -213,4 +216,12 @@ fn a_capture_that_is_declined_after_a_cancel_fails_as_cancelled() {
     assert_eq!(case.due(CHARGE), Some((BACKOFF, Step::Abort)));
     case.learn(CHARGE, aborted());
     assert_eq!(case.state(CHARGE), Failed(Reason::NotCharged));
+}
+
+#[test]
+fn a_cancel_leaves_a_hold_that_was_taken_for_a_wrong_sum_to_the_operator() {
+    let mut case = capturing().then(CHARGE, moved(40));
+    case.cancel();
+    assert_eq!(case.state(CHARGE), Review(Reason::AmountMismatch));
+    assert_eq!(case.due(CHARGE), None);
 }

@@ -32,6 +32,8 @@ fn the_move_is_committed_with_a_new_deadline_and_is_in_the_history() {
         assert_eq!(charge.delivery.memo.as_deref(), Some("memo"));
         assert_eq!(case.due(CHARGE), Some((30 + STALE_AFTER, Step::FailUnsent)));
         assert_eq!(case.changes(), [Change::Failover]);
+        let note = case.last.history[0].note.as_deref();
+        assert_eq!(note, Some("From main to spare: no connection."));
 
         assert!(fail_over(&mut case));
         assert_eq!(case.changes(), []);

@@ -218,6 +218,7 @@ fn a_refund_that_the_gateway_declined_may_have_been_paid_another_way() {
         case.resolve(REFUND, PAID, answer).unwrap();
         assert!(case.operation(REFUND).was_paid_another_way());
         assert_eq!(case.shown(REFUND)["pgRef"], "typed");
+        assert_eq!(case.discrepancies(), []);
     }
 }
 
