@@ -114,9 +114,12 @@ impl Chaos<'_> {
             }
             (RateLimit, _) => {
                 let gateway = &rig.gateways[turn % rig.gateways.len()];
-                gateway
-                    .limit_rate(dice.u32(10..40), millis(dice, 1000..2500))
-                    .await;
+                let (a_second, length) = (dice.u32(10..40), millis(dice, 1000..2500));
+                gateway.limit_rate(a_second, length).await;
+                // A slow machine may never reach that.
+                if rig.tally.fired(RateLimited) == 0 {
+                    gateway.limit_rate(1, length).await;
+                }
             }
             (ReceiverOutage, _) => rig.receiver.server.outage(millis(dice, 1000..3000)).await?,
             (DatabaseRestart, Some(postgres)) => postgres.restart(libc::SIGINT).await?,
