@@ -1,5 +1,5 @@
 //! Name lookups, a few at a time. Each holds a blocking thread even after its caller has given up,
-//! and the store needs those threads too, so one hanging name must not take them all.
+//! and other names need those threads too, so one hanging name must not take them all.
 
 use std::{io, net::ToSocketAddrs, sync::Arc};
 

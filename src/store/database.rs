@@ -240,6 +240,8 @@ where
 fn start_thread() -> std::io::Result<Handle> {
     let runtime = runtime::Builder::new_current_thread()
         .enable_all()
+        // SQLite's reads run on these. A busy machine would start dozens, each with its own heap.
+        .max_blocking_threads(SQLITE_READERS)
         .build()?;
     let handle = runtime.handle().clone();
     let thread = thread::Builder::new().name("writer".to_owned());

@@ -25,7 +25,8 @@ use crate::store::{
 /// On macOS a plain fsync leaves the data in the drive's cache.
 pub(super) const ALWAYS: &str =
     "PRAGMA synchronous = FULL; PRAGMA fullfsync = true; PRAGMA temp_store = MEMORY";
-const READING: &str = "PRAGMA query_only = true";
+/// Each commit empties a reader's cache, so a large one would be of little use.
+const READING: &str = "PRAGMA query_only = true; PRAGMA cache_size = -1000";
 /// `secure_delete` overwrites an erased secret, which would otherwise stay in the file.
 const WRITING: &str =
     "PRAGMA cache_size = -4000; PRAGMA wal_autocheckpoint = 8000; PRAGMA secure_delete = ON";
@@ -75,7 +76,7 @@ impl Sqlite {
             return self.write(job).await;
         }
         let mut slot = self.readers.get().await.map_err(|_| StoreError::Closed)?;
-        let read = tokio::task::spawn_blocking(move || slot.run(job));
+        let read = self.thread.spawn_blocking(move || slot.run(job));
         read.await.unwrap_or(Err(StoreError::Closed))
     }
 
