@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +14,8 @@ use crate::rig::Rig;
 use crate::tally::Fault;
 use crate::util::until;
 use crate::{chaos, operator, shopper};
+
+const OPERATIONS_FOR_RARE_FAULTS: u64 = 20_000;
 
 /// A storm lasts until it has had at least this many, and every fault has fired.
 #[derive(Clone, Copy)]
@@ -57,10 +59,14 @@ async fn weather(rig: Arc<Rig>, size: Size) -> Result<Outcome> {
                 .filter(|fault| rig.tally.fired(*fault) == 0)
                 .collect::<Vec<_>>()
         };
-        let complete = || rig.api.operations.get() >= size.operations && unfired().is_empty();
-        until("the storm to be complete", complete)
-            .await
-            .with_context(|| format!("never fired: {:?}", unfired()))?;
+        // Counted in operations and not in time, so that a slow machine gets the same chances.
+        let done = || rig.api.operations.get();
+        let limit = done().max(size.operations) + OPERATIONS_FOR_RARE_FAULTS;
+        while done() < size.operations || !unfired().is_empty() {
+            let before = done();
+            ensure!(before < limit, "never fired: {:?}", unfired());
+            until("the clients to get an answer", || done() > before).await?;
+        }
         rig.calm();
         stop.cancel();
         anyhow::Ok(())

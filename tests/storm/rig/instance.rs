@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -137,6 +138,17 @@ impl Instance {
             None => self.launch().await?,
         };
         Ok(MutexGuard::map(slot, |slot| slot.insert(process)))
+    }
+
+    /// `None` while it runs, or a fault has hold of it.
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        self.process
+            .try_lock()
+            .ok()?
+            .as_mut()?
+            .child
+            .try_wait()
+            .ok()?
     }
 
     pub async fn ensure_running(&self) -> Result<()> {

@@ -214,7 +214,10 @@ impl Rig {
         for instance in &self.instances {
             let ready = self.api.readiness(instance.address()).await;
             let log = process::log_tail(&instance.log);
-            words += &format!("\nAn instance, whose /readyz gives {ready}:\n{log}");
+            words += &match instance.exit_status() {
+                Some(exit) => format!("\nAn instance that has ended, {exit}:\n{log}"),
+                None => format!("\nAn instance, whose /readyz gives {ready}:\n{log}"),
+            };
         }
         if let Some(postgres) = &self.postgres {
             words += &format!(
