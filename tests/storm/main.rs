@@ -58,7 +58,10 @@ fn main() -> Result<ExitCode> {
             .context("PAYONCE_STORM_SEED must be a whole number")?,
         Err(_) => 1,
     };
-    Ok(libtest_mimic::run(&Arguments::from_args(), trials(seed)).exit_code())
+    let mut arguments = Arguments::from_args();
+    // A storm of debug builds keeps about a core busy. Starved of that, it gets no answers.
+    (arguments.test_threads).get_or_insert(std::thread::available_parallelism()?.get());
+    Ok(libtest_mimic::run(&arguments, trials(seed)).exit_code())
 }
 
 fn trials(seed: u64) -> Vec<Trial> {

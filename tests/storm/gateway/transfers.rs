@@ -44,6 +44,10 @@ impl Desk {
                 let fault = choose_fault(job.call, account, is_retry, dice);
                 self.tally.fire(fault);
                 account.note(fault.name());
+                // Garbage with a code is, to Toss's adapter, an error that Toss would repeat.
+                let is_garbage = matches!(fault, GarbageBefore | GarbageAfter);
+                account.inconclusive_answers +=
+                    u32::from(is_garbage && account.gateway.kind == Kind::Toss);
                 self.misbehave(fault, job, ledger, dice)
             }
         }
