@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use crate::gateway::protocol::Notice;
 use crate::row::Row;
 use crate::tally::Counter;
-use crate::util::{PATIENCE, stamp};
+use crate::util::{PATIENCE, stamp, until};
 use crate::witness::{Call, Source, Witness};
 
 pub const API_KEY: &str = "storm-api-key-0123456789abcdef0123456789";
@@ -93,6 +93,14 @@ impl Api {
 
     pub fn with_other_connections(&self) -> Result<Self> {
         Self::new(self.instances.clone(), self.witness.clone())
+    }
+
+    pub async fn next_operation(&self) -> Result<()> {
+        let before = self.operations.get();
+        until("the clients to get an answer", || {
+            self.operations.get() > before
+        })
+        .await
     }
 
     fn url(&self, path: &str) -> String {

@@ -15,7 +15,7 @@ use crate::rig::Rig;
 use crate::rig::settings::PAST_THE_LEASES;
 use crate::storm::Size;
 use crate::tally::Fault::{self, *};
-use crate::util::{dice, millis, pick, until};
+use crate::util::{dice, millis, pick};
 
 /// The heavy faults come once in so many operations.
 const OPERATIONS_A_ROUND: u64 = 40_000;
@@ -73,8 +73,7 @@ impl Chaos<'_> {
             let due = due.max(done() + 10);
             // The first release is known to lose money in a failover.
             while done() < due || (fault == Promotion && !self.rig.is_current()) {
-                let before = done();
-                until("the clients to get an answer", || done() > before).await?;
+                self.rig.api.next_operation().await?;
             }
             self.strike(fault, turn as usize, dice).await?;
         }

@@ -12,7 +12,6 @@ use crate::check::{Verdict, settle_and_judge};
 use crate::gateway::Weather;
 use crate::rig::Rig;
 use crate::tally::Fault;
-use crate::util::until;
 use crate::{chaos, operator, shopper};
 
 const OPERATIONS_FOR_RARE_FAULTS: u64 = 20_000;
@@ -63,9 +62,8 @@ async fn weather(rig: Arc<Rig>, size: Size) -> Result<Outcome> {
         let done = || rig.api.operations.get();
         let limit = done().max(size.operations) + OPERATIONS_FOR_RARE_FAULTS;
         while done() < size.operations || !unfired().is_empty() {
-            let before = done();
-            ensure!(before < limit, "never fired: {:?}", unfired());
-            until("the clients to get an answer", || done() > before).await?;
+            ensure!(done() < limit, "never fired: {:?}", unfired());
+            rig.api.next_operation().await?;
         }
         rig.calm();
         stop.cancel();

@@ -7,6 +7,7 @@ mod story;
 mod totals;
 mod words;
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
@@ -123,6 +124,10 @@ impl Books {
 
     fn rows(&self) -> impl DoubleEndedIterator<Item = &Row> {
         self.payments.iter().chain(&self.refunds)
+    }
+
+    fn ids(&self) -> HashSet<&str> {
+        self.rows().map(Row::id).collect()
     }
 }
 

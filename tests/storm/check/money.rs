@@ -27,7 +27,7 @@ pub fn judge(books: &Books, ledger: &Ledger, found: &mut Findings) {
             payment_returned_what_it_should(row, at, ledger, found);
         }
     }
-    let listed: HashSet<&str> = books.rows().map(Row::id).collect();
+    let listed = books.ids();
     for (at, account) in ledger.accounts.iter().enumerate() {
         asked_once(at, ledger, found);
         if !has_row[at] {

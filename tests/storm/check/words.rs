@@ -1,7 +1,5 @@
 //! The service's books against what it told callers, the operator and the event receiver.
 
-use std::collections::HashSet;
-
 use super::Harm::*;
 use super::{Books, Findings};
 use crate::gateway::account::{Account, DisputeStatus};
@@ -54,7 +52,7 @@ fn was_in_review(seen: &[&Sighting]) -> bool {
 
 fn what_was_shown_exists(books: &Books, testimony: &Testimony, found: &mut Findings) {
     let shown_before = |id, time| testimony.binding(id).iter().any(|it| it.during.end < time);
-    let listed: HashSet<&str> = books.rows().map(Row::id).collect();
+    let listed = books.ids();
     for id in testimony
         .sightings
         .keys()
