@@ -132,7 +132,9 @@ impl Queue for Arc<Outbox> {
                         let wait = wait.max(Duration::from_secs(why.retry_after));
                         (clock::now() + wait, wait.mul_f64(JITTER))
                     });
-                    store.note_undelivered(&ids, &why.cause, retry).await?;
+                    store
+                        .note_undelivered(&ids, earlier_attempts, &why.cause, retry)
+                        .await?;
                 }
             }
         }
