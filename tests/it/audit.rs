@@ -271,11 +271,8 @@ async fn a_list_with_a_silent_gap_is_never_clean(db: Database) {
     let app = TestApp::start(db).await;
     let id = pay(&app).await;
     let earlier = Timestamp::now() - HOUR * 3;
-    let backdate = format!(
-        "UPDATE operations SET created_at = {}",
-        earlier.as_millisecond()
-    );
-    app.db.execute(&backdate).await;
+    let backdate = format!("created_at = {}", earlier.as_millisecond());
+    app.db.rewrite_all(&backdate).await;
     (app.gateway).always(Call::Lookup, Act::Amend(json!({"at": earlier})));
     (app.gateway).always(Call::Transactions, Act::Amend(json!({"items": []})));
 

@@ -273,7 +273,7 @@ async fn age(db: &Database) {
         "expires_at",
     ];
     let earlier = times.map(|time| format!("{time} = {time} - 432000000"));
-    (db.execute(&format!("UPDATE operations SET {}", earlier.join(", ")))).await;
+    db.rewrite_all(&earlier.join(", ")).await;
 }
 
 async fn waiting_is_counted_apart_and_is_never_unresolved(db: Database) {

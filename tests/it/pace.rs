@@ -192,8 +192,8 @@ async fn an_operators_word_does_not_count_against_a_gateway_that_was_not_heard(d
     app.gateway
         .next(Call::Charge, [Act::ObeyThen(Answer::Reset)]);
     let payment = app.pay(order()).await;
-    let to_review = "UPDATE operations SET status = 'MANUAL_REVIEW', reason = 'UNRESOLVED'";
-    app.db.execute(to_review).await;
+    let to_review = "status = 'MANUAL_REVIEW', reason = 'UNRESOLVED'";
+    app.db.rewrite_all(to_review).await;
 
     let path = format!("/admin/payments/{}/resolve", payment.id());
     let refusal = app

@@ -149,9 +149,8 @@ async fn an_older_answer_does_not_undo_a_newer_one(db: Database) {
     let id = &rig.paid(order()).await;
     rig.dispute(id, Value::Null).await;
     // As if the answer that is on record had been asked for after the next one.
-    let later = "UPDATE operations SET revision = revision + 1,
-                 external = replace(external, '\"asked_at\":\"20', '\"asked_at\":\"30')";
-    rig.app.db.execute(later).await;
+    let later = r#"external = replace(external, '"asked_at":"20', '"asked_at":"30')"#;
+    rig.app.db.rewrite_all(later).await;
     let payment = rig.dispute(id, json!({"status": "WON"})).await;
     assert_eq!(balance(&payment), [0, 42_000, 0]);
 }

@@ -145,8 +145,8 @@ async fn a_cancelled_deposit_says_how_its_refund_is_sent(db: Database) {
     let id = crate::review::charged_in_review(&app, order()).await;
     // The generic protocol has no deposits, so the row is given what one leaves in it.
     let waiting = json!({"by_deposit": true, "deposit": ["mark", "2100-01-01T00:00:00Z"]});
-    let deposit = format!("UPDATE operations SET waiting = '{waiting}', expires_at = created_at");
-    app.db.execute(&deposit).await;
+    let deposit = format!("waiting = '{waiting}', expires_at = created_at");
+    app.db.rewrite_all(&deposit).await;
     app.cancel(&id).await;
     let page = words(&app, &page_of(&id)).await;
     assert_shows(
@@ -172,10 +172,8 @@ async fn a_cancelled_deposit_says_how_its_refund_is_sent(db: Database) {
 
     let account =
         json!({"bank_code": "88", "account_number": "110123456789", "holder_name": "김토스"});
-    (app.db.execute(&format!(
-        "UPDATE operations SET refund_account = '{account}'"
-    )))
-    .await;
+    let with_account = format!("refund_account = '{account}'");
+    app.db.rewrite_all(&with_account).await;
     for path in [&path, &page_of(&id), "/admin", "/admin/console/review"] {
         let page = app.get(path).await;
         assert!(

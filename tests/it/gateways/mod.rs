@@ -48,10 +48,8 @@ fn pg_ref(reply: &Reply) -> &str {
 
 /// Makes a payment or refund look as if it had first been sent this much earlier.
 async fn backdate_sending(db: &Database, id: &str, by: Duration) {
-    let millis = by.as_millis();
-    let update =
-        format!("UPDATE operations SET first_sent_at = first_sent_at - {millis} WHERE id = '{id}'");
-    assert_eq!(db.execute(&update).await, 1);
+    let earlier = format!("first_sent_at = first_sent_at - {}", by.as_millis());
+    assert_eq!(db.rewrite(&earlier, &format!("id = '{id}'")).await, 1);
 }
 
 /// Waits until every notice so far has had its lookup.

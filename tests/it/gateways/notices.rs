@@ -170,12 +170,10 @@ async fn a_dispute_is_asked_about_until_its_answer_is_no_longer_stale(db: Databa
     let dispute = stripe.books(|stripe| stripe.dispute(pg_ref(&payment)));
     notify(&app, stripe_notice(&app, "main", &dispute)).await;
     // As if the clock had been set back since.
-    let rewrite = |from, to| {
-        format!(
-            "UPDATE operations SET external = replace(external, '\"asked_at\":\"{from}', '\"asked_at\":\"{to}')"
-        )
+    let millennium = |from, to| {
+        format!(r#"external = replace(external, '"asked_at":"{from}', '"asked_at":"{to}')"#)
     };
-    app.db.execute(&rewrite("2", "3")).await;
+    app.db.rewrite_all(&millennium(2, 3)).await;
 
     stripe.books(|stripe| stripe.move_dispute(dispute["id"].as_str().unwrap(), "won", 1));
     assert_eq!(
@@ -186,7 +184,7 @@ async fn a_dispute_is_asked_about_until_its_answer_is_no_longer_stale(db: Databa
     );
     let postponed = "notices WHERE failed_lookups > 0";
     until(postponed, async || app.db.count(postponed).await == 1).await;
-    app.db.execute(&rewrite("3", "2")).await;
+    app.db.rewrite_all(&millennium(3, 2)).await;
 
     app.once(payment.id(), "the win", |it| it["disputedAmount"] == 0)
         .await;

@@ -306,7 +306,7 @@ async fn one_failed_lookup_does_not_give_up_on_an_old_processing_payment(db: Dat
     let app = setup.start().await;
     let debit = app.pay(by("pm_debit")).await;
     app.db
-        .execute("UPDATE operations SET created_at = created_at - 3 * 86400000")
+        .rewrite_all("created_at = created_at - 3 * 86400000")
         .await;
 
     let so_far = stripe.wait_for(Call::Lookup, 2).await.len();
@@ -324,13 +324,9 @@ async fn an_operator_cannot_fail_what_stripe_is_still_processing(db: Database) {
     let down = || Act::Only(Answer::Status(503));
     stripe.always(Call::Lookup, down());
     let debit = app.pay(by("pm_debit")).await;
-    until("the silence to last too long", async || {
-        app.db
-            .execute("UPDATE operations SET answered_at = 0")
-            .await;
-        app.fetch(debit.id()).await["status"] == "MANUAL_REVIEW"
-    })
-    .await;
+    // The silence has lasted too long.
+    app.db.rewrite_all("answered_at = 0").await;
+    app.reaches(debit.id(), "MANUAL_REVIEW").await;
 
     stripe.next(Call::Lookup, [Act::Obey, down(), Act::Obey]);
     crate::review::act(&app, debit.id(), "recheck", Value::Null).await;

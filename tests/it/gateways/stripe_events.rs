@@ -193,8 +193,8 @@ async fn a_refund_that_comes_back_is_found_in_every_shape(db: Database) {
         expected.push(format!("STATUS_DIFFERS {}", returned.id()));
     }
     // The refunds were made long ago, so only the lines of their return can show it.
-    let earlier = "UPDATE operations SET moved_at = moved_at - 864000000 WHERE amount = 1000";
-    assert_eq!(app.db.execute(earlier).await, 4);
+    let earlier = "moved_at = moved_at - 864000000";
+    assert_eq!(app.db.rewrite(earlier, "amount = 1000").await, 4);
 
     let audit = Audit::of(&app.setup()).await;
 

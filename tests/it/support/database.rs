@@ -70,6 +70,23 @@ impl Database {
         self.session().await.execute(sql).await
     }
 
+    /// Edits rows of `operations` under a running service. `change` is what follows `SET`, and `rows`
+    /// what follows `WHERE`. Their payments get a new revision, or a commit in flight would undo it.
+    pub async fn rewrite(&self, change: &str, rows: &str) -> u64 {
+        let mut session = self.session().await;
+        let raise = format!(
+            "BEGIN; UPDATE operations SET revision = revision + 1
+             WHERE id IN (SELECT coalesce(payment_id, id) FROM operations WHERE {rows})"
+        );
+        session.execute(&raise).await;
+        let edit = format!("UPDATE operations SET {change} WHERE {rows}; COMMIT");
+        session.execute(&edit).await
+    }
+
+    pub async fn rewrite_all(&self, change: &str) {
+        assert!(self.rewrite(change, "true").await > 0);
+    }
+
     /// The first column of the first row, which must be a 64-bit integer.
     pub async fn number(&self, sql: &str) -> i64 {
         self.session().await.number(sql).await

@@ -160,8 +160,8 @@ async fn a_deposit_that_an_earlier_release_stored_needs_an_account_too(db: Datab
     let (toss, _, setup) = widget(db);
     let app = setup.start().await;
     let account = Account::paid(&app, &toss).await;
-    let as_stored_then = "UPDATE operations SET waiting = NULL, expires_at = NULL, tax_free = NULL";
-    app.db.execute(as_stored_then).await;
+    let as_stored_then = "waiting = NULL, expires_at = NULL, tax_free = NULL";
+    app.db.rewrite_all(as_stored_then).await;
 
     let without = account.refund(&app, 1_000, Value::Null).await;
     let with = account.refund(&app, 2_000, Toss::refund_account()).await;

@@ -260,11 +260,8 @@ async fn an_operator_cannot_hurry_a_deposit(db: Database) {
     let app = setup.start().await;
     let account = Account::open(&app, &toss).await;
     let id = account.id();
-    let to_review = format!(
-        "UPDATE operations SET status = 'MANUAL_REVIEW', reason = 'UNRESOLVED',
-         revision = revision + 1 WHERE id = '{id}'"
-    );
-    app.db.execute(&to_review).await;
+    let to_review = "status = 'MANUAL_REVIEW', reason = 'UNRESOLVED'";
+    app.db.rewrite_all(to_review).await;
     account.deposit();
 
     let word = json!({"status": "PAID", "pgRef": account.payment_key, "note": "Seen"});

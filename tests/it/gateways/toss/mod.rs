@@ -290,7 +290,7 @@ async fn a_payment_that_never_expires_goes_to_review(db: Database) {
     toss.next(Call::Charge, [Act::Only(Answer::Reset)]);
     let payment = app.pay(peer.order()).await;
     app.db
-        .execute("UPDATE operations SET created_at = created_at - 3600000")
+        .rewrite_all("created_at = created_at - 3600000")
         .await;
     app.process.kill().await;
 

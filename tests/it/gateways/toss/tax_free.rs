@@ -193,9 +193,7 @@ async fn a_payment_of_an_earlier_release_is_refunded_by_tosss_figures(db: Databa
         (10_000, 1_000, "200 MANUAL_REVIEW NEEDS_OPERATOR"),
     ] {
         let payment = paid(&app, partly_free(&toss, part).0).await;
-        app.db
-            .execute("UPDATE operations SET tax_free = NULL")
-            .await;
+        app.db.rewrite_all("tax_free = NULL").await;
         assert_eq!(refund(&app, &payment, amount).await.outcome(), outcome);
     }
     assert_eq!(
