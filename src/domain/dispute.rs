@@ -65,6 +65,10 @@ impl Dispute {
         }
     }
 
+    fn is_newer_than(&self, asked_at: Time) -> bool {
+        self.asked_at > asked_at
+    }
+
     fn shown(&self) -> impl PartialEq {
         (self.amount, self.status, &self.reason, self.respond_by)
     }
@@ -85,7 +89,7 @@ impl Payment {
 
     /// Whether an answer from this time would be taken as stale, as after the clock is set back.
     pub fn has_dispute_news_after(&self, asked_at: Time) -> bool {
-        self.disputes().iter().any(|it| it.asked_at > asked_at)
+        self.disputes().iter().any(|it| it.is_newer_than(asked_at))
     }
 
     pub fn disputed(&self) -> i64 {
@@ -138,7 +142,8 @@ impl Draft<'_> {
             updated_at: old.map_or(now, |it| it.updated_at.max(now)),
             asked_at,
         };
-        let is_news = old.is_none_or(|it| it.asked_at <= asked_at && it.shown() != next.shown());
+        let is_news =
+            old.is_none_or(|it| !it.is_newer_than(asked_at) && it.shown() != next.shown());
         if !is_news || position >= MOST || !(1..=MAX_AMOUNT).contains(&next.amount) {
             return;
         }
