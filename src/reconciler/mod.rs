@@ -48,16 +48,17 @@ pub fn start(
     };
     for gateway in gateways.iter() {
         // A lookup, and then perhaps an abort. A webhook's work counts only within its lease, so
-        // that one also covers their waits for the gateway's pace.
+        // that one also covers their waits for the gateway's pace, and the result's for the next tick.
         let (pace, patient) = (
             pace(gateway.timeout * 2),
-            pace(gateway.longest_question() * 2),
+            pace(gateway.longest_question() * 2 + settings.interval),
         );
         let notices = Notices {
             payments: payments.clone(),
             store: store.clone(),
             gateway: gateway.name.clone(),
             backoff: settings.backoff,
+            stop: stop.clone(),
         };
         for lane in [Lane::Gateway(&gateway.name), Lane::Waiting(&gateway.name)] {
             tasks.spawn(worker::run(due(lane), pace, stop.clone()));

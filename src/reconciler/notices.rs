@@ -1,6 +1,8 @@
 //! Lookups that a gateway's webhooks have asked for.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     clock,
@@ -8,12 +10,10 @@ use crate::{
     logging::throttled,
     payments::Payments,
     resilience::Backoff,
-    store::{Claim, Notice, Store},
+    store::{Claim, Notice, Store, StoreError},
     worker::{Queue, Stored},
 };
 
-/// However many notices name a row, this long passes between its lookups.
-const REST: Duration = Duration::from_secs(2);
 /// About a day of failed lookups, at the default backoff.
 const MAX_FAILED_LOOKUPS: u32 = 150;
 
@@ -22,6 +22,7 @@ pub struct Notices {
     pub store: Arc<Store>,
     pub gateway: String,
     pub backoff: Backoff,
+    pub stop: CancellationToken,
 }
 
 impl Queue for Notices {
@@ -35,34 +36,40 @@ impl Queue for Notices {
     }
 
     async fn work(&self, notice: Notice) -> Option<Notice> {
-        let is_done = self.look_up(&notice).await.unwrap_or_else(|error| {
-            let (id, gateway) = (&notice.operation_id, &self.gateway);
+        let (id, gateway, failed) = (&notice.operation_id, &self.gateway, notice.failed_lookups);
+        let warn = |error: StoreError| {
             throttled!(warn, id, gateway, %error, "a gateway's webhook could not be followed up yet");
-            false
-        });
-        is_done.then_some(notice)
+        };
+        // A stop hands the work back, or it would wait out its long lease.
+        match self.stop.run_until_cancelled(self.look_up(id)).await {
+            Some(Ok(true)) => return Some(notice),
+            Some(Ok(false)) | None => {}
+            Some(Err(error)) => warn(error),
+        }
+        if failed >= MAX_FAILED_LOOKUPS {
+            tracing::error!(id, gateway, "gave up on a gateway's webhook: run an audit");
+            return Some(notice);
+        }
+        let again_at = clock::now() + self.backoff.delay(failed);
+        (self.store.postpone_notice(&notice, again_at).await).unwrap_or_else(warn);
+        None
     }
 
     async fn store(&self, results: Vec<Option<Notice>>) -> Stored<()> {
         match &Vec::from_iter(results.into_iter().flatten())[..] {
             [] => Ok(()),
-            done => self.store.finish_notices(done, clock::now() + REST).await,
+            done => self.store.finish_notices(done).await,
         }
     }
 }
 
 impl Notices {
-    async fn look_up(&self, notice: &Notice) -> Stored<bool> {
-        let (id, failed) = (&notice.operation_id, notice.failed_lookups);
-        if let Some(record) = self.store.record(id).await? {
-            let inquiry = self.payments.inquire(record, &Actor::Notice).await?;
-            if !inquiry.was_heard() && failed < MAX_FAILED_LOOKUPS {
-                self.store
-                    .postpone_notice(notice, clock::now() + self.backoff.delay(failed))
-                    .await?;
-                return Ok(false);
-            }
-        }
-        Ok(true)
+    /// Says whether nothing is left to ask.
+    async fn look_up(&self, id: &str) -> Stored<bool> {
+        let Some(record) = self.store.record(id).await? else {
+            return Ok(true);
+        };
+        let inquiry = self.payments.inquire(record, &Actor::Notice).await?;
+        Ok(inquiry.was_heard())
     }
 }

@@ -1,8 +1,13 @@
 //! Lookups that gateways' webhooks ("notices") ask for. An operation has one row here however many
-//! name it, and the row rests after each lookup, so a flood of them causes few lookups.
+//! name it. A webhook overtakes the row's lookup or backoff, but only after a rest, so a flood of them
+//! causes few lookups.
+
+use std::time::Duration;
 
 use super::{claims::Claim, database::Database, error::Result, query::Params, row::row_struct};
 use crate::{clock, domain::Time};
+
+const REST: Duration = Duration::from_secs(2);
 
 /// How a notice names a payment or refund.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,9 +22,9 @@ pub enum Subject {
 row_struct! {
     pub struct Notice {
         pub operation_id: String,
-        /// Since the last one that got through.
+        /// Since the last webhook.
         pub failed_lookups: u32,
-        /// The fencing token: a claim that has been overtaken must not end the later one's work.
+        /// The fencing token. A lookup that a webhook or a later claim has overtaken changes nothing.
         pub lease_until: Time,
     }
 }
@@ -37,15 +42,18 @@ pub async fn want_lookups(database: Database, ids: Vec<String>) -> Result<Vec<Re
     let upsert = format!(
         "INSERT INTO notices (operation_id, gateway, state, due_at)
          SELECT id, gateway, 'WANTED', $2 FROM operations WHERE id {} ORDER BY id
-         ON CONFLICT (operation_id) DO UPDATE SET state = 'WANTED'",
+         ON CONFLICT (operation_id) DO UPDATE SET state = 'WANTED', failed_lookups = 0,
+         due_at = CASE WHEN notices.due_at < $3 THEN notices.due_at ELSE $3 END",
         database.dialect().in_list("$1")
     );
-    database.execute(&upsert, &[&&*ids, &clock::now()]).await?;
+    let now = clock::now();
+    let params: Params = &[&&*ids, &now, &(now + REST)];
+    database.execute(&upsert, params).await?;
     Ok(vec![Ok(()); ids.len()])
 }
 
 impl Database {
-    /// Reading first keeps strangers and repeats from causing writes.
+    /// Reading first keeps strangers and repeats from writing to the table.
     pub(super) async fn named_by_notice(
         &self,
         gateway: &str,
@@ -88,25 +96,23 @@ impl Database {
         self.write(&update, params).await
     }
 
-    /// A notice that came during the lookup stays wanted: it may tell of something newer.
-    pub async fn finish_notices(&self, done: &[Notice], rest_until: Time) -> Result<()> {
+    pub async fn finish_notices(&self, done: &[Notice]) -> Result<()> {
         let update = format!(
-            "UPDATE notices SET due_at = $3, failed_lookups = 0,
-             state = CASE state WHEN 'LOOKING' THEN 'DONE' ELSE state END
-             WHERE operation_id {} AND operation_id || due_at {}",
+            "UPDATE notices SET state = 'DONE', due_at = $3
+             WHERE operation_id {} AND state = 'LOOKING' AND operation_id || due_at {}",
             self.dialect().in_list("$1"),
             self.dialect().in_list("$2")
         );
         let claim = |it: &Notice| format!("{}{}", it.operation_id, it.lease_until.0);
         let (ids, claims): (Vec<_>, Vec<_>) =
             (done.iter().map(|it| (it.operation_id.clone(), claim(it)))).unzip();
-        self.execute(&update, &[&&*ids, &&*claims, &rest_until])
+        self.execute(&update, &[&&*ids, &&*claims, &(clock::now() + REST)])
             .await
     }
 
     pub async fn postpone_notice(&self, notice: &Notice, until: Time) -> Result<()> {
         let update = "UPDATE notices SET due_at = $3, failed_lookups = failed_lookups + 1
-                      WHERE operation_id = $1 AND due_at = $2";
+                      WHERE operation_id = $1 AND state = 'LOOKING' AND due_at = $2";
         self.execute(update, &[&notice.operation_id, &notice.lease_until, &until])
             .await
     }

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     discrepancies,
     fakes::{Fake, NOTICE_SECRET, Stripe, Toss, stripe_signature},
-    notify, paid,
+    notices_handled, notify, paid,
     peer::{Peer, stripe_notice},
     pg_ref,
 };
@@ -29,6 +29,9 @@ on_both_databases!(
     a_notice_that_was_accepted_survives_a_crash_and_failed_lookups,
     a_lookup_that_outlives_its_lease_does_not_end_the_next_ones_work,
     a_lookup_that_waits_for_the_pace_keeps_its_lease,
+    a_new_notice_waits_for_neither_a_backoff_nor_a_lease,
+    a_stop_hands_a_lookup_back,
+    giving_up_on_a_notice_is_logged,
     a_dispute_is_asked_about_until_its_answer_is_no_longer_stale,
     a_late_charge_is_one_discrepancy_and_the_payment_stays_failed,
 );
@@ -49,6 +52,11 @@ async fn charged_without_an_answer(peer: &Peer, app: &TestApp) -> Reply {
     let payment = app.pay(peer.order()).await;
     assert_eq!(payment.outcome(), "200 UNKNOWN PG_ERROR");
     payment
+}
+
+async fn until_postponed(app: &TestApp) {
+    let postponed = "notices WHERE failed_lookups > 0";
+    until(postponed, async || app.db.count(postponed).await == 1).await;
 }
 
 fn webhook(app: &TestApp, name: &str) -> reqwest::RequestBuilder {
@@ -96,7 +104,7 @@ async fn a_flood_of_notices_causes_few_lookups(peer: Peer, db: Database) {
     }
     notify(&app, notice()).await;
 
-    // A payment rests for two seconds after each lookup.
+    // A payment rests for two seconds between lookups.
     let allowed = 1..=1 + start.elapsed().as_secs() as usize / 2;
     assert!(
         allowed.contains(&peer.count(Call::Lookup)),
@@ -158,8 +166,58 @@ async fn a_lookup_that_waits_for_the_pace_keeps_its_lease(db: Database) {
     let reply = Reply::to(peer.notice(&app, "main", payment.subject())).await;
 
     assert_eq!(reply.status, 200);
-    let postponed = "notices WHERE failed_lookups > 0";
-    until(postponed, async || app.db.count(postponed).await == 1).await;
+    until_postponed(&app).await;
+}
+
+async fn a_new_notice_waits_for_neither_a_backoff_nor_a_lease(db: Database) {
+    let peer = Peer::stripe();
+    let setup = waiting_for_notices(&peer, db).with_timeout("10m");
+    let setup = setup.set("reconciler.backoff", "1h");
+    let app = setup.set("reconciler.max_backoff", "1h").start().await;
+    let payment = charged_without_an_answer(&peer, &app).await;
+    let notice = || peer.notice(&app, "main", payment.subject());
+    peer.next(
+        Call::Lookup,
+        [Answer::Status(500), Answer::Hang].map(Act::Only),
+    );
+
+    assert_eq!(Reply::to(notice()).await.status, 200);
+    until_postponed(&app).await;
+    assert_eq!(Reply::to(notice()).await.status, 200);
+    until("another lookup", async || peer.count(Call::Lookup) == 2).await;
+    notify(&app, notice()).await;
+
+    assert_eq!(app.fetch(payment.id()).await.outcome(), "200 PAID");
+}
+
+async fn a_stop_hands_a_lookup_back(db: Database) {
+    let peer = Peer::stripe();
+    let setup = waiting_for_notices(&peer, db).with_timeout("10m");
+    let app = setup.start().await;
+    let payment = charged_without_an_answer(&peer, &app).await;
+    peer.next(Call::Lookup, [Act::Only(Answer::Hang)]);
+    let reply = Reply::to(peer.notice(&app, "main", payment.subject())).await;
+    assert_eq!(reply.status, 200);
+    until("the lookup", async || peer.count(Call::Lookup) == 1).await;
+
+    app.process.terminate().await;
+
+    setup.start().await.reaches(payment.id(), "PAID").await;
+}
+
+async fn giving_up_on_a_notice_is_logged(db: Database) {
+    let peer = Peer::stripe();
+    let app = waiting_for_notices(&peer, db).start().await;
+    let payment = paid(&app, peer.order()).await;
+    peer.always(Call::Lookup, Act::Only(Answer::Status(500)));
+    let reply = Reply::to(peer.notice(&app, "main", payment.subject())).await;
+    assert_eq!(reply.status, 200);
+
+    let a_day_later = "UPDATE notices SET failed_lookups = 150";
+    assert_eq!(app.db.execute(a_day_later).await, 1);
+
+    (app.process.log_line(&["ERROR", "gave up", payment.id()])).await;
+    notices_handled(&app.db).await;
 }
 
 async fn a_dispute_is_asked_about_until_its_answer_is_no_longer_stale(db: Database) {
@@ -182,8 +240,7 @@ async fn a_dispute_is_asked_about_until_its_answer_is_no_longer_stale(db: Databa
             .status,
         200
     );
-    let postponed = "notices WHERE failed_lookups > 0";
-    until(postponed, async || app.db.count(postponed).await == 1).await;
+    until_postponed(&app).await;
     app.db.rewrite_all(&millennium(3, 2)).await;
 
     app.once(payment.id(), "the win", |it| it["disputedAmount"] == 0)
