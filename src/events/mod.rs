@@ -76,20 +76,23 @@ struct Undelivered {
 
 struct Attempted {
     id: String,
+    lease_until: Time,
     earlier_attempts: u32,
     result: Result<(), Undelivered>,
 }
 
 impl Queue for Arc<Outbox> {
     const NAME: &str = "events";
-    type Job = OutboxEvent;
+    /// With the end of its lease.
+    type Job = (OutboxEvent, Time);
     type Result = Attempted;
 
-    async fn claim(&self, claim: Claim) -> Stored<Vec<OutboxEvent>> {
-        self.database.claim_events(claim).await
+    async fn claim(&self, claim: Claim) -> Stored<Vec<Self::Job>> {
+        let events = self.database.claim_events(claim).await?;
+        Ok((events.into_iter().map(|it| (it, claim.lease_until))).collect())
     }
 
-    async fn work(&self, event: OutboxEvent) -> Attempted {
+    async fn work(&self, (event, lease_until): Self::Job) -> Attempted {
         let result = self.slow_start.run(self.post(&event.id, event.body)).await;
         let label = if result.is_ok() {
             "delivered"
@@ -111,6 +114,7 @@ impl Queue for Arc<Outbox> {
         }
         Attempted {
             id: event.id,
+            lease_until,
             earlier_attempts: event.attempts,
             result,
         }
@@ -120,20 +124,21 @@ impl Queue for Arc<Outbox> {
         // A dead receiver fails every event in the same way, so that takes few writes too.
         let mut alike: BTreeMap<_, Vec<String>> = BTreeMap::new();
         for attempt in attempts {
-            let failure = (attempt.result.err()).map(|why| (why, attempt.earlier_attempts));
+            let failure = (attempt.result.err())
+                .map(|why| (why, attempt.earlier_attempts, attempt.lease_until));
             alike.entry(failure).or_default().push(attempt.id);
         }
         let store = &self.database;
         for (failure, ids) in alike {
             match failure {
                 None => store.forget_delivered(&ids).await?,
-                Some((why, earlier_attempts)) => {
+                Some((why, earlier_attempts, lease_until)) => {
                     let retry = self.wait_after(earlier_attempts).map(|wait| {
                         let wait = wait.max(Duration::from_secs(why.retry_after));
                         (clock::now() + wait, wait.mul_f64(JITTER))
                     });
                     store
-                        .note_undelivered(&ids, earlier_attempts, &why.cause, retry)
+                        .note_undelivered(&ids, lease_until, &why.cause, retry)
                         .await?;
                 }
             }

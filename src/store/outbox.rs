@@ -88,30 +88,24 @@ impl Database {
     }
 
     /// `retry` is the earliest time, and the most jitter that each event adds to it. Without it, the
-    /// events wait for an operator. An attempt that another has overtaken changes nothing.
+    /// events wait for an operator. An attempt whose lease another claim has taken changes nothing.
     pub async fn note_undelivered(
         &self,
         ids: &[String],
-        earlier_attempts: u32,
+        lease_until: Time,
         cause: &str,
         retry: Option<(Time, Duration)>,
     ) -> Result<()> {
         let dialect = self.dialect();
         let update = format!(
             "UPDATE events SET attempts = attempts + 1, last_error = $2, due_at = $3 + {}
-             WHERE id {} AND attempts = $5",
+             WHERE id {} AND due_at = $5",
             dialect.pick("floor(random() * $4)::bigint", "abs(random() % $4)"),
             dialect.in_list("$1")
         );
         let (earliest, jitter) = retry.unzip();
         let choices = jitter.unwrap_or_default().as_millis() as usize + 1;
-        let params: Params = &[
-            &ids,
-            &cause,
-            &earliest,
-            &choices,
-            &(earlier_attempts as usize),
-        ];
+        let params: Params = &[&ids, &cause, &earliest, &choices, &lease_until];
         self.execute(&update, params).await
     }
 }

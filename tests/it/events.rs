@@ -15,7 +15,7 @@ on_both_databases!(
     a_retry_waits_for_as_long_as_the_receiver_asks,
     a_dead_or_hanging_receiver_holds_up_no_payment,
     a_kill_during_a_delivery_loses_no_event,
-    a_failure_that_outlives_its_lease_uses_up_no_retry,
+    a_failure_that_outlives_its_lease_changes_nothing,
     a_cancelled_payment_is_never_announced_as_paid,
     a_change_that_cannot_write_its_event_is_not_made,
     without_a_receiver_no_event_is_written,
@@ -286,25 +286,32 @@ async fn a_kill_during_a_delivery_loses_no_event(db: Database) {
     outbox_empties(&app.db).await;
 }
 
-async fn a_failure_that_outlives_its_lease_uses_up_no_retry(db: Database) {
-    let ((setup, receiver), gate) = (with_receiver(db), Gate::default());
-    let late = Answer::After(gate.clone(), Box::new(Answer::Status(500)));
-    receiver.next([late, come_back_after(429, "7200")]);
-    let setup = setup.set("webhooks.timeout", "10m");
-    let app = setup.set("webhooks.retry_schedule", "10m").start().await;
-    app.pay(order()).await;
-    receiver.wait_for(1).await;
-    end_leases(&app.db).await;
-    let postponed = format!("events WHERE attempts = 1 AND {MINUTES} >= 120");
-    until("a retry", async || app.db.count(&postponed).await == 1).await;
+async fn a_failure_that_outlives_its_lease_changes_nothing(db: Database) {
+    let (setup, receiver) = with_receiver(db);
+    let setup = (setup.set("webhooks.timeout", "10m")).set("webhooks.retry_schedule", "10m");
+    for (round, order_of_answers) in [[0, 1], [1, 0]].into_iter().enumerate() {
+        let (app, gates) = (setup.start().await, [Gate::default(), Gate::default()]);
+        let answers = [Answer::Status(400), come_back_after(429, "7200")];
+        receiver.next(
+            (gates.iter().zip(answers))
+                .map(|(gate, answer)| Answer::After(gate.clone(), answer.into())),
+        );
+        app.pay(order()).await;
+        receiver.wait_for(2 * round + 1).await;
+        end_leases(&app.db).await;
+        receiver.wait_for(2 * round + 2).await;
 
-    gate.open();
-    let failed = [("result", "failed")];
-    (app.metric_reaches("payonce_event_deliveries_total", &failed, 2.0)).await;
-    // A stop stores every result.
-    app.process.terminate().await;
+        for (failures, place) in [1.0, 2.0].into_iter().zip(order_of_answers) {
+            gates[place].open();
+            let failed = [("result", "failed")];
+            (app.metric_reaches("payonce_event_deliveries_total", &failed, failures)).await;
+        }
+        // A stop stores every result.
+        app.process.terminate().await;
 
-    assert_eq!(app.db.count(&postponed).await, 1);
+        let as_asked = format!("DELETE FROM events WHERE attempts = 1 AND {MINUTES} >= 120");
+        assert_eq!(app.db.execute(&as_asked).await, 1, "{order_of_answers:?}");
+    }
 }
 
 async fn instances_share_the_deliveries(db: Database) {
