@@ -80,8 +80,8 @@ pub async fn totals(
 
 /// Export every movement
 ///
-/// One line for each charge, refund, and dispute's withdrawal or return. If the database fails half
-/// way, the connection is broken off.
+/// One line for each charge, refund, and dispute's withdrawal or return. If the database fails or
+/// the service stops half way, the connection is broken off.
 #[utoipa::path(
     get,
     path = "/reports/movements.csv",
@@ -113,9 +113,12 @@ pub async fn csv(service: &Service, window: &Range<Time>) -> Result<Response, Pr
     let mut export = Export::new(&service.store, window, service.time_zone.clone());
     // A database that is down from the start still gets a proper answer.
     let first = export.next().await?.unwrap_or_default();
-    let rest = stream::try_unfold((export, turn), async |(mut export, turn)| {
-        let text = export.next().await?;
-        Ok::<_, StoreError>(text.map(|text| (text, (export, turn))))
+    let stop = service.stop.clone();
+    let rest = stream::try_unfold((export, turn, stop), async |(mut export, turn, stop)| {
+        // A slow download would hold up a restart, and on SQLite no payment is taken until that is over.
+        let next = stop.run_until_cancelled(export.next()).await;
+        let text = next.ok_or(StoreError::Closed)??;
+        Ok::<_, StoreError>(text.map(|text| (text, (export, turn, stop))))
     });
     let body = Body::from_stream(stream::iter([Ok(first)]).chain(rest));
     let headers = [

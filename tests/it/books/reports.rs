@@ -11,6 +11,7 @@ on_both_databases!(
 );
 on_sqlite!(
     the_export_opens_in_a_spreadsheet_and_runs_nothing,
+    a_stop_breaks_off_an_export,
     a_bad_range_or_zone_is_refused_by_name,
     reports_take_a_shops_or_an_operators_key,
 );
@@ -270,6 +271,27 @@ async fn the_export_opens_in_a_spreadsheet_and_runs_nothing(db: Database) {
     let expected = ["주문 \"1\", 책", "'=1+1", "' @SUM(A1)", "'-2;'=3"];
     assert_eq!(cells("CHARGE"), expected.map(|id| format!("{id} 42.000")));
     assert_eq!(cells("REFUND"), expected.map(|id| format!("{id} -0.005")));
+}
+
+async fn a_stop_breaks_off_an_export(db: Database) {
+    let app = TestApp::start(db).await;
+    let payment = app.pay(order()).await;
+    let own_id = format!("'{}' || n", &payment.id()[..30]);
+    let own = ["id", "order_key", "idempotency_key", "pg_ref"];
+    let mut changes = own.map(|name| (name, own_id.as_str())).to_vec();
+    // More than the sockets hold.
+    changes.push(("order_id", "hex(zeroblob(500))"));
+    let row = format!("id = '{}'", payment.id());
+    crate::plans::copy(&app.db, "operations", (&row, 30_000), &changes).await;
+    let export = app.request("GET", &format!("/reports/movements.csv?{}", around_now()));
+    let export = export.send().await.unwrap();
+    assert_eq!(export.status(), 200);
+
+    app.process.signal(libc::SIGTERM);
+    app.process.log_line(&["stopping"]).await;
+
+    assert!(export.bytes().await.is_err(), "it looked whole");
+    assert_eq!(app.process.finished().await.code, Some(0));
 }
 
 async fn a_bad_range_or_zone_is_refused_by_name(db: Database) {
