@@ -59,7 +59,7 @@ enum Engine {
 impl Database {
     /// Unless `access` leaves it as it is, a SQLite file is then this process's alone to serve.
     pub async fn open(settings: &DatabaseSettings, access: Access) -> anyhow::Result<Database> {
-        let (thread, timeout) = (start_thread()?, settings.timeout);
+        let (thread, timeout) = (start_thread(&settings.url)?, settings.timeout);
         let most = settings.max_connections as usize;
         let (engine, shared) = match &settings.url {
             DatabaseUrl::Postgres(options) => {
@@ -237,12 +237,13 @@ where
     }
 }
 
-fn start_thread() -> std::io::Result<Handle> {
-    let runtime = runtime::Builder::new_current_thread()
-        .enable_all()
-        // SQLite's reads run on these. A busy machine would start dozens, each with its own heap.
-        .max_blocking_threads(SQLITE_READERS)
-        .build()?;
+fn start_thread(url: &DatabaseUrl) -> std::io::Result<Handle> {
+    let mut builder = runtime::Builder::new_current_thread();
+    if let DatabaseUrl::Sqlite(_) = url {
+        // Its reads run on these. A busy machine would start dozens, each with its own heap.
+        builder.max_blocking_threads(SQLITE_READERS);
+    }
+    let runtime = builder.enable_all().build()?;
     let handle = runtime.handle().clone();
     let thread = thread::Builder::new().name("writer".to_owned());
     thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;

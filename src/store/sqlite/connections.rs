@@ -10,6 +10,7 @@ use std::{
 use deadpool::unmanaged::Pool;
 use rusqlite::{Connection, OpenFlags};
 use tokio::{runtime::Handle, sync::oneshot};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     file::DatabaseFile,
@@ -31,6 +32,8 @@ const READING: &str = "PRAGMA query_only = true; PRAGMA cache_size = -1000";
 const WRITING: &str =
     "PRAGMA cache_size = -4000; PRAGMA wal_autocheckpoint = 8000; PRAGMA secure_delete = ON";
 const STATEMENTS_KEPT: usize = 100;
+/// Instructions of SQLite's between two checks that a read is still wanted.
+const STEPS_BETWEEN_CHECKS: i32 = 10_000;
 /// Twice the size at which a checkpoint runs. Only a reader can keep the log from being reused.
 pub const LARGE_LOG: u64 = 64 << 20;
 
@@ -76,6 +79,13 @@ impl Sqlite {
             return self.write(job).await;
         }
         let mut slot = self.readers.get().await.map_err(|_| StoreError::Closed)?;
+        // A read that its caller has left would keep its connection from those that are wanted.
+        let left = CancellationToken::new();
+        let _waiting = left.clone().drop_guard();
+        let job = move |open: &mut Connection| {
+            open.progress_handler(STEPS_BETWEEN_CHECKS, Some(move || left.is_cancelled()))?;
+            job(open)
+        };
         let read = self.thread.spawn_blocking(move || slot.run(job));
         read.await.unwrap_or(Err(StoreError::Closed))
     }
@@ -145,5 +155,40 @@ impl Slot {
         connection.execute_batch(ALWAYS)?;
         connection.execute_batch(self.pragmas)?;
         Ok(connection)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[test]
+    fn a_read_that_its_caller_has_left_gives_its_connection_back() {
+        let [long, short] = [
+            "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT count(*) FROM n",
+            "SELECT 1",
+        ]
+        .map(|sql| Query {
+            sql: sql.into(),
+            values: Vec::new(),
+        });
+        let (folder, patience) = (tempfile::tempdir().unwrap(), Duration::from_secs(60));
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let answer = runtime.block_on(async {
+            let (path, access) = (folder.path().join("db"), Access::CreateOrMigrate);
+            let opened = Sqlite::open(&path, access, patience, 1, Handle::current());
+            let sqlite = opened.await.unwrap();
+            let mut left = Box::pin(sqlite.run(&long, false));
+            assert!((&mut left).now_or_never().is_none());
+            assert_eq!(sqlite.readers.status().available, 0);
+            drop(left);
+            timeout(patience, sqlite.run(&short, false)).await
+        });
+        // Dropping it would wait for a read that never ends.
+        runtime.shutdown_background();
+        assert_eq!(answer.unwrap().unwrap().len(), 1);
     }
 }
