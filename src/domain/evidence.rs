@@ -138,6 +138,8 @@ pub struct Receipt {
     pub currency: Option<String>,
     pub at: Option<Time>,
     pub external: Vec<ExternalEvent>,
+    /// Why `external` may lack something, if it may.
+    pub unread: Option<String>,
     pub summary: Summary,
     /// The tax-free part of a charge, as it was before any refund.
     pub tax_free: Option<i64>,

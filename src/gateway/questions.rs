@@ -13,7 +13,11 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Finding, Gateway, Unanswered, health::REFUSES_CREDENTIALS, wire::observed};
 use crate::{
-    clock, domain::Operation, logging::log_operation, metrics::METRICS, resilience::Urgency,
+    clock,
+    domain::{Operation, Receipt},
+    logging::log_operation,
+    metrics::METRICS,
+    resilience::Urgency,
 };
 
 /// Somebody who has questions for a gateway.
@@ -77,6 +81,15 @@ impl Gateway {
             gateway: self,
             urgency,
             was_held_back: AtomicBool::new(false),
+        }
+    }
+
+    /// One call, for those who must know of every refund and dispute.
+    pub async fn whole_lookup(&self, operation: &Operation) -> Result<Finding, Unanswered> {
+        let finding = self.adapter.lookup(operation).await?;
+        match finding.receipt().and_then(|it| it.unread.clone()) {
+            Some(cause) => Err(Unanswered(cause)),
+            None => Ok(finding),
         }
     }
 
@@ -148,6 +161,12 @@ impl Gateway {
             .with_label_values(&[&self.name, found])
             .inc();
         match &answer {
+            Ok(Finding::Moved(Receipt {
+                unread: Some(cause),
+                ..
+            })) => {
+                log_operation!(warn, operation, %cause, "the {question} failed in part");
+            }
             // The change of state that proof causes has a line of its own.
             Ok(Finding::Moved(_) | Finding::Failed(_) | Finding::Paused(_)) => {}
             Ok(Finding::Unreadable(cause)) | Err(Unanswered(cause)) => {

@@ -21,11 +21,11 @@ pub struct Inquiry {
 }
 
 impl Inquiry {
-    /// Whether there was an answer, and none of it was dropped as stale.
+    /// Whether there was a whole answer, and none of it was dropped as stale.
     pub fn was_heard(&self) -> bool {
         match (&self.answer, self.record.payment()) {
             (Some(Finding::Moved(it)), Some(payment)) => {
-                !payment.has_dispute_news_after(it.asked_at)
+                it.unread.is_none() && !payment.has_dispute_news_after(it.asked_at)
             }
             (answer, _) => answer.is_some(),
         }

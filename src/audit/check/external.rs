@@ -69,7 +69,7 @@ impl Check<'_> {
             return Ok(());
         };
         let asked_at = clock::now();
-        let mut receipt = match patiently(gateway, || gateway.adapter.lookup(charge)).await {
+        let mut receipt = match patiently(gateway, || gateway.whole_lookup(charge)).await {
             Ok(finding) => finding.receipt().cloned().unwrap_or_default(),
             Err(cause) => {
                 let cause = format!("the lookup of {}: {cause}", charge.id);

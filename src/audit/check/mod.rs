@@ -233,10 +233,7 @@ impl<'a> Check<'a> {
         }
         let asked_at = clock::now();
         let answers = stream::iter(questions).map(async |(row, gateway)| {
-            (
-                row,
-                patiently(gateway, || gateway.adapter.lookup(row)).await,
-            )
+            (row, patiently(gateway, || gateway.whole_lookup(row)).await)
         });
         let answers: Vec<_> = answers.buffered(LOOKUPS_AT_ONCE).collect().await;
 

@@ -218,7 +218,7 @@ impl<'a> Stage<'a> {
 
     pub async fn lookup(&self, operation: &Operation) -> Step<Finding> {
         let answer = self
-            .call(async || self.adapter().lookup(operation).await)
+            .call(async || self.gateway.whole_lookup(operation).await)
             .await;
         answer.map_err(|cause| self.unanswered("lookup", cause))
     }

@@ -206,16 +206,21 @@ impl Stripe {
             .charge()
             .filter(|_| is_disputed || charge.state.is_final())
         {
-            match self.disputes(("payment_intent", id), is_disputed).await? {
-                Some(disputes) if !disputes.is_empty() => {
+            match self.disputes(("payment_intent", id), is_disputed).await {
+                Ok(Some(disputes)) if !disputes.is_empty() => {
                     // The receipt has the first already, without its details.
                     receipt.external.retain(|it| it.subject() != theirs.id);
                     let currency = charge.money.currency;
                     let events = dispute::events(&theirs.id, currency.code(), &disputes);
                     receipt.external.extend(events);
                 }
-                None if is_disputed => log_operation!(error, charge, "{NO_PERMISSION}"),
-                Some(_) | None => {}
+                Ok(None) if is_disputed => log_operation!(error, charge, "{NO_PERMISSION}"),
+                Ok(_) => {}
+                // What has been read still counts. An open charge would never be asked about again.
+                Err(Unanswered(cause)) if charge.state.is_final() => {
+                    receipt.unread = Some(format!("its disputes: {cause}"));
+                }
+                Err(cause) => return Err(cause),
             }
         }
         Ok(finding)

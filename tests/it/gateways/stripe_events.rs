@@ -17,6 +17,8 @@ on_both_databases!(
     each_dispute_is_one_discrepancy_however_it_is_found,
     a_key_that_may_not_read_disputes_settles_payments_and_reports_the_first,
     a_proxys_refusal_to_list_disputes_is_a_failed_lookup,
+    what_was_read_counts_while_the_disputes_cannot_be,
+    an_audit_that_cannot_read_a_charges_disputes_is_not_clean,
     a_refund_that_comes_back_is_found_in_every_shape,
 );
 
@@ -172,6 +174,38 @@ async fn a_proxys_refusal_to_list_disputes_is_a_failed_lookup(db: Database) {
     notify(&app, stripe_notice(&app, "main", &dispute)).await;
 
     assert_eq!(app.fetch(payment.id()).await["disputedAmount"], 42_000);
+}
+
+async fn what_was_read_counts_while_the_disputes_cannot_be(db: Database) {
+    let (stripe, peer, app) = start(db).await;
+    let payment = paid(&app, peer.order()).await;
+    stripe.books(|stripe| stripe.refund_in_dashboard(pg_ref(&payment), 400));
+    let dispute = stripe.books(|stripe| stripe.dispute(pg_ref(&payment)));
+    stripe.always(Call::Related, Act::Only(Answer::Status(403)));
+
+    let reply = Reply::to(stripe_notice(&app, "main", &dispute)).await;
+
+    assert_eq!(reply.status, 200);
+    (app.once(payment.id(), "refunded", |it| it["refundedAmount"] == 400)).await;
+    let mut kinds = discrepancies(&app.db).await;
+    kinds.sort();
+    assert_eq!(kinds, ["DISPUTED", "MISSING_HERE"]);
+    app.process.log_line(&["WARN", "its disputes"]).await;
+
+    stripe.always(Call::Related, Act::Obey);
+    (app.once(payment.id(), "disputed", |it| it["disputedAmount"] != 0)).await;
+}
+
+async fn an_audit_that_cannot_read_a_charges_disputes_is_not_clean(db: Database) {
+    let (stripe, peer, app) = start(db).await;
+    paid(&app, peer.order()).await;
+    let empty = json!({"object": "list", "data": [], "has_more": false});
+    stripe.always(Call::Transactions, Act::Only(Answer::Json(200, empty)));
+    stripe.always(Call::Related, Act::Only(Answer::Status(403)));
+
+    let audit = Audit::of(&app.setup()).await;
+
+    audit.assert_unfinished("its disputes");
 }
 
 async fn a_refund_that_comes_back_is_found_in_every_shape(db: Database) {
