@@ -76,23 +76,20 @@ struct Undelivered {
 
 struct Attempted {
     id: String,
-    lease_until: Time,
     earlier_attempts: u32,
     result: Result<(), Undelivered>,
 }
 
 impl Queue for Arc<Outbox> {
     const NAME: &str = "events";
-    /// With the end of its lease.
-    type Job = (OutboxEvent, Time);
+    type Job = OutboxEvent;
     type Result = Attempted;
 
-    async fn claim(&self, claim: Claim) -> Stored<Vec<Self::Job>> {
-        let events = self.database.claim_events(claim).await?;
-        Ok((events.into_iter().map(|it| (it, claim.lease_until))).collect())
+    async fn claim(&self, claim: Claim) -> Stored<Vec<OutboxEvent>> {
+        self.database.claim_events(claim).await
     }
 
-    async fn work(&self, (event, lease_until): Self::Job) -> Attempted {
+    async fn work(&self, event: OutboxEvent) -> Attempted {
         let result = self.slow_start.run(self.post(&event.id, event.body)).await;
         let label = if result.is_ok() {
             "delivered"
@@ -114,7 +111,6 @@ impl Queue for Arc<Outbox> {
         }
         Attempted {
             id: event.id,
-            lease_until,
             earlier_attempts: event.attempts,
             result,
         }
@@ -124,21 +120,20 @@ impl Queue for Arc<Outbox> {
         // A dead receiver fails every event in the same way, so that takes few writes too.
         let mut alike: BTreeMap<_, Vec<String>> = BTreeMap::new();
         for attempt in attempts {
-            let failure = (attempt.result.err())
-                .map(|why| (why, attempt.earlier_attempts, attempt.lease_until));
+            let failure = (attempt.result.err()).map(|why| (why, attempt.earlier_attempts));
             alike.entry(failure).or_default().push(attempt.id);
         }
         let store = &self.database;
         for (failure, ids) in alike {
             match failure {
                 None => store.forget_delivered(&ids).await?,
-                Some((why, earlier_attempts, lease_until)) => {
+                Some((why, earlier_attempts)) => {
                     let retry = self.wait_after(earlier_attempts).map(|wait| {
                         let wait = wait.max(Duration::from_secs(why.retry_after));
                         (clock::now() + wait, wait.mul_f64(JITTER))
                     });
                     store
-                        .note_undelivered(&ids, lease_until, &why.cause, retry)
+                        .note_undelivered(&ids, earlier_attempts, &why.cause, retry)
                         .await?;
                 }
             }

@@ -88,24 +88,31 @@ impl Database {
     }
 
     /// `retry` is the earliest time, and the most jitter that each event adds to it. Without it, the
-    /// events wait for an operator. An attempt whose lease another claim has taken changes nothing.
+    /// events wait for an operator. Two attempts that overlap, as after a lease has run out, count as
+    /// one, and the longer of their waits holds.
     pub async fn note_undelivered(
         &self,
         ids: &[String],
-        lease_until: Time,
+        earlier_attempts: u32,
         cause: &str,
         retry: Option<(Time, Duration)>,
     ) -> Result<()> {
         let dialect = self.dialect();
         let update = format!(
-            "UPDATE events SET attempts = attempts + 1, last_error = $2, due_at = $3 + {}
-             WHERE id {} AND due_at = $5",
+            "UPDATE events SET attempts = $5 + 1, last_error = $2, due_at = $3 + {}
+             WHERE id {} AND (attempts = $5 OR (attempts = $5 + 1 AND due_at < $3))",
             dialect.pick("floor(random() * $4)::bigint", "abs(random() % $4)"),
             dialect.in_list("$1")
         );
         let (earliest, jitter) = retry.unzip();
         let choices = jitter.unwrap_or_default().as_millis() as usize + 1;
-        let params: Params = &[&ids, &cause, &earliest, &choices, &lease_until];
+        let params: Params = &[
+            &ids,
+            &cause,
+            &earliest,
+            &choices,
+            &(earlier_attempts as usize),
+        ];
         self.execute(&update, params).await
     }
 }

@@ -15,7 +15,8 @@ on_both_databases!(
     a_retry_waits_for_as_long_as_the_receiver_asks,
     a_dead_or_hanging_receiver_holds_up_no_payment,
     a_kill_during_a_delivery_loses_no_event,
-    a_failure_that_outlives_its_lease_changes_nothing,
+    attempts_that_overlap_count_as_one_and_the_longer_wait_holds,
+    a_failure_that_outlives_its_lease_still_counts,
     a_cancelled_payment_is_never_announced_as_paid,
     a_change_that_cannot_write_its_event_is_not_made,
     without_a_receiver_no_event_is_written,
@@ -286,7 +287,7 @@ async fn a_kill_during_a_delivery_loses_no_event(db: Database) {
     outbox_empties(&app.db).await;
 }
 
-async fn a_failure_that_outlives_its_lease_changes_nothing(db: Database) {
+async fn attempts_that_overlap_count_as_one_and_the_longer_wait_holds(db: Database) {
     let (setup, receiver) = with_receiver(db);
     let setup = (setup.set("webhooks.timeout", "10m")).set("webhooks.retry_schedule", "10m");
     for (round, order_of_answers) in [[0, 1], [1, 0]].into_iter().enumerate() {
@@ -312,6 +313,23 @@ async fn a_failure_that_outlives_its_lease_changes_nothing(db: Database) {
         let as_asked = format!("DELETE FROM events WHERE attempts = 1 AND {MINUTES} >= 120");
         assert_eq!(app.db.execute(&as_asked).await, 1, "{order_of_answers:?}");
     }
+}
+
+/// Otherwise a slow database would have an event sent at the end of each lease, for ever.
+async fn a_failure_that_outlives_its_lease_still_counts(db: Database) {
+    let ((setup, receiver), gate) = (with_receiver(db), Gate::default());
+    receiver.next([Answer::After(gate.clone(), Answer::Status(500).into())]);
+    receiver.always(Answer::Hang);
+    let app = setup.set("webhooks.timeout", "10m").start().await;
+    app.pay(order()).await;
+    receiver.wait_for(1).await;
+    end_leases(&app.db).await;
+    receiver.wait_for(2).await;
+
+    gate.open();
+
+    let counted = "events WHERE attempts = 1";
+    until(counted, async || app.db.count(counted).await == 1).await;
 }
 
 async fn instances_share_the_deliveries(db: Database) {
