@@ -41,6 +41,10 @@ pub async fn serve(mut socket: TcpStream, server: &Server, stop: CancellationTok
     let progress = Arc::new(Progress::new());
     let serving = async {
         let ended = answer_requests(&mut socket, server, &progress, &stop).await;
+        // In HTTP/1.0 a close ends the body, so only a reset shows that a reply was cut short.
+        if ended.as_ref().is_err_and(hyper::Error::is_user) {
+            let _ = socket.set_zero_linger();
+        }
         let is_refused = progress.is_head_refused();
         if is_refused {
             let _ = tokio::time::timeout(LINGER, Box::pin(refuse_head(&mut socket))).await;

@@ -1,5 +1,7 @@
 //! Totals and the export, by route and by command.
 
+use reqwest::Version;
+
 use super::*;
 use crate::audit::Audit;
 
@@ -283,14 +285,21 @@ async fn a_stop_breaks_off_an_export(db: Database) {
     changes.push(("order_id", "hex(zeroblob(500))"));
     let row = format!("id = '{}'", payment.id());
     crate::plans::copy(&app.db, "operations", (&row, 30_000), &changes).await;
-    let export = app.request("GET", &format!("/reports/movements.csv?{}", around_now()));
-    let export = export.send().await.unwrap();
-    assert_eq!(export.status(), 200);
+    let path = format!("/reports/movements.csv?{}", around_now());
+    let mut exports = Vec::new();
+    // A proxy may speak the older one, in which a body has no end of its own.
+    for version in [Version::HTTP_11, Version::HTTP_10] {
+        let export = app.request("GET", &path).version(version).send();
+        exports.push(export.await.unwrap().error_for_status().unwrap());
+    }
 
     app.process.signal(libc::SIGTERM);
     app.process.log_line(&["stopping"]).await;
 
-    assert!(export.bytes().await.is_err(), "it looked whole");
+    for export in exports {
+        let version = export.version();
+        assert!(export.bytes().await.is_err(), "{version:?} looked whole");
+    }
     assert_eq!(app.process.finished().await.code, Some(0));
 }
 
