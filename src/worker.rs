@@ -50,8 +50,18 @@ pub async fn run<Q: Queue>(queue: Q, pace: Pace, stop: CancellationToken) {
         results: Vec::new(),
         storing: JoinSet::new(),
     };
-    stop.run_until_cancelled(worker.keep_going()).await;
-    let _ = tokio::time::timeout(LAST_CHANCE, worker.finish()).await;
+    let working = async {
+        worker.keep_going(&stop).await;
+        worker.finish().await;
+    };
+    let out_of_time = async {
+        stop.cancelled().await;
+        tokio::time::sleep(LAST_CHANCE).await;
+    };
+    tokio::select! {
+        () = working => {}
+        () = out_of_time => {}
+    }
 }
 
 struct Worker<Q: Queue> {
@@ -64,12 +74,14 @@ struct Worker<Q: Queue> {
 }
 
 impl<Q: Queue> Worker<Q> {
-    async fn keep_going(&mut self) {
+    /// A stop does not cut into a claim, whose jobs would then be leased to nobody.
+    async fn keep_going(&mut self, stop: &CancellationToken) {
         let mut ticks = tokio::time::interval(self.pace.interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut backlog = false;
-        loop {
+        while !stop.is_cancelled() {
             let on_time = tokio::select! {
+                () = stop.cancelled() => break,
                 _ = ticks.tick() => true,
                 Some(ended) = self.running.join_next() => {
                     self.results.extend(ended.ok());
@@ -182,6 +194,7 @@ mod tests {
             stop.cancel();
         });
         let counts = [&queue.worked, &queue.stored].map(|count| count.load(Relaxed));
-        assert_eq!(counts, [20, 20]);
+        // The last claim was under way at the stop.
+        assert_eq!(counts, [21, 21]);
     }
 }
