@@ -52,7 +52,7 @@ pub struct Dispute {
     pub version: i64,
     pub created_at: Time,
     pub updated_at: Time,
-    /// When the question was asked whose answer last changed it.
+    /// When the newest question was asked that has been answered.
     asked_at: Time,
 }
 
@@ -142,9 +142,13 @@ impl Draft<'_> {
             updated_at: old.map_or(now, |it| it.updated_at.max(now)),
             asked_at,
         };
-        let is_news =
-            old.is_none_or(|it| !it.is_newer_than(asked_at) && it.shown() != next.shown());
-        if !is_news || position >= MOST || !(1..=MAX_AMOUNT).contains(&next.amount) {
+        let is_stale = old.is_some_and(|it| it.is_newer_than(asked_at));
+        if is_stale || position >= MOST || !(1..=MAX_AMOUNT).contains(&next.amount) {
+            return;
+        }
+        if old.is_some_and(|it| it.shown() == next.shown()) {
+            // It may have changed and changed back, and the answer from between may yet arrive.
+            self.commit.payment.external.disputes[position].asked_at = asked_at;
             return;
         }
 

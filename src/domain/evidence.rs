@@ -104,6 +104,7 @@ named_enum!(
 impl Lookup {
     pub fn of(answer: Option<&Finding>) -> Lookup {
         match answer {
+            Some(Finding::Moved(it)) if it.unread.is_some() => Lookup::Unanswered,
             Some(Finding::Moved(_)) => Lookup::Moved,
             Some(Finding::Failed(_)) => Lookup::Failed,
             Some(Finding::Paused(_)) => Lookup::Waiting,

@@ -68,6 +68,15 @@ fn an_answer_to_an_older_question_does_not_undo_a_newer_one() {
 }
 
 #[test]
+fn an_answer_that_changes_nothing_also_makes_older_ones_stale() {
+    let mut case = Case::paid();
+    case.at(10).hear(dispute(Open, 40));
+    case.at(30).hear(dispute(Open, 40));
+    case.at(20).hear(dispute(Won, 40));
+    assert_eq!(case.payment.disputed(), 40);
+}
+
+#[test]
 fn a_dispute_that_came_and_went_between_two_lookups_has_both_movements() {
     let (taken, back) = (Some(second(1)), Some(second(2)));
     let both = [(second(1), -40), (second(2), 40)];
@@ -205,4 +214,17 @@ fn a_declined_refund_is_made_again_if_a_dispute_has_ended_since_it_was_made() {
         case.resolve(REFUND, None, None).unwrap();
         assert_eq!(case.payment.refunds().len() == 2, is_made_again);
     }
+}
+
+#[test]
+fn an_answer_without_its_disputes_is_shown_as_unanswered() {
+    let shown = |unread: Option<&str>| {
+        let receipt = Receipt {
+            unread: unread.map(str::to_owned),
+            ..Receipt::default()
+        };
+        Lookup::of(Some(&Finding::Moved(receipt)))
+    };
+    assert_eq!(shown(None), Lookup::Moved);
+    assert_eq!(shown(Some("403")), Lookup::Unanswered);
 }

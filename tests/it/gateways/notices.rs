@@ -31,6 +31,7 @@ on_both_databases!(
     a_lookup_that_waits_for_the_pace_keeps_its_lease,
     a_new_notice_waits_for_neither_a_backoff_nor_a_lease,
     a_stop_hands_a_lookup_back,
+    a_slow_answer_does_not_end_a_dispute_that_has_reopened,
     giving_up_on_a_notice_is_logged,
     a_dispute_is_asked_about_until_its_answer_is_no_longer_stale,
     a_late_charge_is_one_discrepancy_and_the_payment_stays_failed,
@@ -203,6 +204,29 @@ async fn a_stop_hands_a_lookup_back(db: Database) {
     app.process.terminate().await;
 
     setup.start().await.reaches(payment.id(), "PAID").await;
+}
+
+async fn a_slow_answer_does_not_end_a_dispute_that_has_reopened(db: Database) {
+    let (stripe, gate) = (Fake::<Stripe>::start(), Gate::default());
+    let peer = Peer::Stripe(stripe.clone());
+    let app = peer.setup(db).with_timeout("10m").start().await;
+    let payment = paid(&app, peer.order()).await;
+    let dispute = stripe.books(|stripe| stripe.dispute(pg_ref(&payment)));
+    let id = dispute["id"].as_str().unwrap();
+    notify(&app, stripe_notice(&app, "main", &dispute)).await;
+    let asked = stripe.count(Call::Related);
+
+    stripe.books(|stripe| stripe.move_dispute(id, "won", 1));
+    stripe.next(Call::Related, [Act::HoldAnswer(gate.clone())]);
+    let overtake = async {
+        stripe.wait_for(Call::Related, asked + 1).await;
+        stripe.books(|stripe| stripe.move_dispute(id, "needs_response", -1));
+        notify(&app, stripe_notice(&app, "main", &dispute)).await;
+        gate.open();
+    };
+    let (slow, ()) = tokio::join!(app.recheck(payment.id()), overtake);
+
+    assert_eq!(slow["disputedAmount"], 42_000);
 }
 
 async fn giving_up_on_a_notice_is_logged(db: Database) {

@@ -191,6 +191,8 @@ async fn what_was_read_counts_while_the_disputes_cannot_be(db: Database) {
     kinds.sort();
     assert_eq!(kinds, ["DISPUTED", "MISSING_HERE"]);
     app.process.log_line(&["WARN", "its disputes"]).await;
+    let recheck = crate::review::act(&app, payment.id(), "recheck", Value::Null);
+    assert_eq!(recheck.await["lookup"], "UNANSWERED");
 
     stripe.always(Call::Related, Act::Obey);
     (app.once(payment.id(), "disputed", |it| it["disputedAmount"] != 0)).await;
