@@ -147,9 +147,16 @@ async fn a_buyer_who_beats_the_expiry_has_paid(peer: Peer, db: Database) {
     peer.always(Call::Abort, Act::HoldRequest(abort.clone()));
     let payment = waiting(&app, peer.waiting_order(AN_HOUR)).await;
     // Our own deadline passes, while the gateway still lets the buyer pay.
-    let expire = "expires_at = created_at, due_at = 0";
-    app.db.rewrite_all(expire).await;
-    until("the abort", async || peer.count(Call::Abort) > 0).await;
+    app.db
+        .rewrite_all("expires_at = created_at, due_at = 0")
+        .await;
+    // A lookup that is under way sets the deadline again, from its answer.
+    let expire_again = "UPDATE operations SET expires_at = created_at";
+    until("the abort", async || {
+        app.db.execute(expire_again).await;
+        peer.count(Call::Abort) > 0
+    })
+    .await;
     assert!(peer.buyer_completes(&payment));
     abort.open();
     assert_eq!(at_rest(&app, payment.id()).await.outcome(), "200 PAID");
