@@ -4,18 +4,19 @@ use std::{
     convert::Infallible,
     io,
     pin::{Pin, pin},
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, Mutex, MutexGuard, atomic::Ordering::Relaxed},
     task::{Context, Poll, ready},
     time::{Duration, Instant},
 };
 
 use axum::{
-    body::to_bytes,
-    http::{HeaderValue, Request, header::CONNECTION},
+    body::{HttpBody, to_bytes},
+    http::{HeaderValue, Request, Version, header::CONNECTION},
     response::IntoResponse,
 };
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf},
     net::{TcpStream, tcp::ReadHalf},
@@ -41,9 +42,9 @@ pub async fn serve(mut socket: TcpStream, server: &Server, stop: CancellationTok
     let progress = Arc::new(Progress::new());
     let serving = async {
         let ended = answer_requests(&mut socket, server, &progress, &stop).await;
-        // In HTTP/1.0 a close ends the body, so only a reset shows that a reply was cut short.
-        if ended.as_ref().is_err_and(hyper::Error::is_user) {
-            let _ = socket.set_zero_linger();
+        // Every reply is whole, so none needs a reset.
+        if ended.is_ok() {
+            let _ = SockRef::from(&socket).set_linger(None);
         }
         let is_refused = progress.is_head_refused();
         if is_refused {
@@ -87,6 +88,7 @@ async fn answer_requests(
     stop: &CancellationToken,
 ) -> hyper::Result<()> {
     let (socket, writer) = socket.split();
+    let socket = &Mutex::new(socket);
     let reader = Reader {
         socket,
         progress,
@@ -99,6 +101,7 @@ async fn answer_requests(
     let service = service_fn(|request: Request<Incoming>| {
         // The buffer that took a large head is freed only with its connection.
         let had_large_head = progress.has_large_head();
+        let is_http_10 = request.version() == Version::HTTP_10;
         let request = request.map(|body| progress.begin_request(body));
         let answering = server.router.clone().oneshot(request);
         async move {
@@ -107,6 +110,11 @@ async fn answer_requests(
             // What is left of a body cannot be told from the next request.
             if progress.has_unread_body() || had_large_head || server.is_full.load(Relaxed) {
                 (response.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            // In HTTP/1.0 a close ends such a body, so only a reset shows that it was cut short.
+            // Set ahead, this holds however the connection or the process ends.
+            if is_http_10 && response.body().size_hint().exact().is_none() {
+                let _ = lock(socket).as_ref().set_zero_linger();
             }
             Ok::<_, Infallible>(response)
         }
@@ -148,15 +156,19 @@ async fn linger(socket: &mut TcpStream) -> io::Result<u64> {
     tokio::io::copy(&mut socket.take(LINGER_BYTES), &mut tokio::io::sink()).await
 }
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under this lock")
+}
+
 /// Keeps a connection's read buffer small, except for a bounded number of large heads.
-struct Reader<'a> {
-    socket: ReadHalf<'a>,
+struct Reader<'a, 'socket> {
+    socket: &'a Mutex<ReadHalf<'socket>>,
     progress: &'a Progress,
     large_heads: &'a Semaphore,
     large_head: Option<SemaphorePermit<'a>>,
 }
 
-impl AsyncRead for Reader<'_> {
+impl AsyncRead for Reader<'_, '_> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -171,7 +183,7 @@ impl AsyncRead for Reader<'_> {
         }
         let size = buffer.remaining().min(MAX_READ);
         let mut part = ReadBuf::new(buffer.initialize_unfilled_to(size));
-        ready!(Pin::new(&mut self.socket).poll_read(context, &mut part))?;
+        ready!(Pin::new(&mut *lock(self.socket)).poll_read(context, &mut part))?;
         let read = part.filled().len();
         buffer.advance(read);
         self.progress.count_input(read);

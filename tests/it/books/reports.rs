@@ -14,6 +14,7 @@ on_both_databases!(
 on_sqlite!(
     the_export_opens_in_a_spreadsheet_and_runs_nothing,
     a_stop_breaks_off_an_export,
+    only_a_whole_export_looks_whole,
     a_bad_range_or_zone_is_refused_by_name,
     reports_take_a_shops_or_an_operators_key,
 );
@@ -275,16 +276,8 @@ async fn the_export_opens_in_a_spreadsheet_and_runs_nothing(db: Database) {
     assert_eq!(cells("REFUND"), expected.map(|id| format!("{id} -0.005")));
 }
 
-async fn a_stop_breaks_off_an_export(db: Database) {
-    let app = TestApp::start(db).await;
-    let payment = app.pay(order()).await;
-    let own_id = format!("'{}' || n", &payment.id()[..30]);
-    let own = ["id", "order_key", "idempotency_key", "pg_ref"];
-    let mut changes = own.map(|name| (name, own_id.as_str())).to_vec();
-    // More than the sockets hold.
-    changes.push(("order_id", "hex(zeroblob(500))"));
-    let row = format!("id = '{}'", payment.id());
-    crate::plans::copy(&app.db, "operations", (&row, 30_000), &changes).await;
+/// Two downloads of more than the sockets hold, one in each version of HTTP.
+async fn long_exports(app: &TestApp) -> Vec<reqwest::Response> {
     let path = format!("/reports/movements.csv?{}", around_now());
     let mut exports = Vec::new();
     // A proxy may speak the older one, in which a body has no end of its own.
@@ -292,15 +285,50 @@ async fn a_stop_breaks_off_an_export(db: Database) {
         let export = app.request("GET", &path).version(version).send();
         exports.push(export.await.unwrap().error_for_status().unwrap());
     }
+    exports
+}
 
-    app.process.signal(libc::SIGTERM);
-    app.process.log_line(&["stopping"]).await;
+async fn with_long_books(db: Database) -> TestApp {
+    let app = TestApp::start(db).await;
+    let payment = app.pay(order()).await;
+    let own_id = format!("'{}' || n", &payment.id()[..30]);
+    let own = ["id", "order_key", "idempotency_key", "pg_ref"];
+    let mut changes = own.map(|name| (name, own_id.as_str())).to_vec();
+    changes.push(("order_id", "hex(zeroblob(500))"));
+    let row = format!("id = '{}'", payment.id());
+    crate::plans::copy(&app.db, "operations", (&row, 30_000), &changes).await;
+    app
+}
 
+async fn assert_broken_off(exports: Vec<reqwest::Response>) {
     for export in exports {
         let version = export.version();
         assert!(export.bytes().await.is_err(), "{version:?} looked whole");
     }
+}
+
+async fn a_stop_breaks_off_an_export(db: Database) {
+    let app = with_long_books(db).await;
+    let exports = long_exports(&app).await;
+
+    app.process.signal(libc::SIGTERM);
+    app.process.log_line(&["stopping"]).await;
+
+    assert_broken_off(exports).await;
     assert_eq!(app.process.finished().await.code, Some(0));
+}
+
+async fn only_a_whole_export_looks_whole(db: Database) {
+    let app = with_long_books(db).await;
+    let whole = long_exports(&app).await.into_iter().map(|it| it.text());
+    for text in futures_util::future::join_all(whole).await {
+        assert_eq!(text.unwrap().lines().count(), 30_002);
+    }
+
+    let exports = long_exports(&app).await;
+    app.process.kill().await;
+
+    assert_broken_off(exports).await;
 }
 
 async fn a_bad_range_or_zone_is_refused_by_name(db: Database) {
