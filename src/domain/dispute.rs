@@ -1,5 +1,7 @@
 //! Disputes. One is no operation: we never send it, and it only follows the gateway.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -142,14 +144,21 @@ impl Draft<'_> {
             updated_at: old.map_or(now, |it| it.updated_at.max(now)),
             asked_at,
         };
-        let is_stale = old.is_some_and(|it| it.is_newer_than(asked_at));
-        if is_stale || position >= MOST || !(1..=MAX_AMOUNT).contains(&next.amount) {
+        if position >= MOST || !(1..=MAX_AMOUNT).contains(&next.amount) {
             return;
         }
-        if old.is_some_and(|it| it.shown() == next.shown()) {
-            // It may have changed and changed back, and the answer from between may yet arrive.
-            self.commit.payment.external.disputes[position].asked_at = asked_at;
-            return;
+        if let Some(stored) = self.commit.payment.external.disputes.get_mut(position) {
+            if stored.is_newer_than(asked_at) {
+                // A time from before the clock was set back must not outdate the next question too.
+                let next_question = now.max(asked_at) + Duration::from_millis(1);
+                stored.asked_at = stored.asked_at.min(next_question);
+                return;
+            }
+            if stored.shown() == next.shown() {
+                // It may have changed and changed back, and the answer from between may yet arrive.
+                stored.asked_at = asked_at;
+                return;
+            }
         }
 
         self.note_movements(position, old, &next, report);

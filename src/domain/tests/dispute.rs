@@ -77,6 +77,16 @@ fn an_answer_that_changes_nothing_also_makes_older_ones_stale() {
 }
 
 #[test]
+fn a_clock_that_is_set_back_costs_one_answer() {
+    let mut case = Case::paid();
+    case.at(600).hear(dispute(Inquiry, 40));
+    case.at(10).hear(dispute(Open, 40));
+    assert!(case.payment.has_dispute_news_after(second(10)));
+    case.at(11).hear(dispute(Open, 40));
+    assert_eq!(case.payment.disputed(), 40);
+}
+
+#[test]
 fn a_dispute_that_came_and_went_between_two_lookups_has_both_movements() {
     let (taken, back) = (Some(second(1)), Some(second(2)));
     let both = [(second(1), -40), (second(2), 40)];

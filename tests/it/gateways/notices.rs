@@ -33,7 +33,7 @@ on_both_databases!(
     a_stop_hands_a_lookup_back,
     a_slow_answer_does_not_end_a_dispute_that_has_reopened,
     giving_up_on_a_notice_is_logged,
-    a_dispute_is_asked_about_until_its_answer_is_no_longer_stale,
+    a_dispute_is_followed_after_the_clock_is_set_back,
     a_late_charge_is_one_discrepancy_and_the_payment_stays_failed,
 );
 on_postgres!(
@@ -244,7 +244,7 @@ async fn giving_up_on_a_notice_is_logged(db: Database) {
     notices_handled(&app.db).await;
 }
 
-async fn a_dispute_is_asked_about_until_its_answer_is_no_longer_stale(db: Database) {
+async fn a_dispute_is_followed_after_the_clock_is_set_back(db: Database) {
     let stripe = Fake::<Stripe>::start();
     let peer = Peer::Stripe(stripe.clone());
     let app = peer.setup(db).start().await;
@@ -252,10 +252,8 @@ async fn a_dispute_is_asked_about_until_its_answer_is_no_longer_stale(db: Databa
     let dispute = stripe.books(|stripe| stripe.dispute(pg_ref(&payment)));
     notify(&app, stripe_notice(&app, "main", &dispute)).await;
     // As if the clock had been set back since.
-    let millennium = |from, to| {
-        format!(r#"external = replace(external, '"asked_at":"{from}', '"asked_at":"{to}')"#)
-    };
-    app.db.rewrite_all(&millennium(2, 3)).await;
+    let next_millennium = r#"external = replace(external, '"asked_at":"2', '"asked_at":"3')"#;
+    app.db.rewrite_all(next_millennium).await;
 
     stripe.books(|stripe| stripe.move_dispute(dispute["id"].as_str().unwrap(), "won", 1));
     assert_eq!(
@@ -264,8 +262,6 @@ async fn a_dispute_is_asked_about_until_its_answer_is_no_longer_stale(db: Databa
             .status,
         200
     );
-    until_postponed(&app).await;
-    app.db.rewrite_all(&millennium(3, 2)).await;
 
     app.once(payment.id(), "the win", |it| it["disputedAmount"] == 0)
         .await;
