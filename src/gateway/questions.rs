@@ -30,13 +30,13 @@ pub struct Questioner<'a> {
 impl Questioner<'_> {
     pub async fn lookup(&self, operation: &Operation) -> Result<Finding, Unanswered> {
         let gateway = self.gateway;
-        let lookup = || gateway.dated(gateway.adapter.lookup(operation));
+        let lookup = || dated(gateway.in_time(gateway.adapter.lookup(operation)));
         gateway.report(operation, "lookup", self.ask(lookup).await)
     }
 
     pub async fn abort(&self, charge: &Operation) -> Result<Finding, Unanswered> {
         let gateway = self.gateway;
-        let abort = || gateway.dated(gateway.adapter.abort(charge));
+        let abort = || dated(gateway.in_time(gateway.adapter.abort(charge)));
         gateway.report(charge, "abort", self.ask(abort).await)
     }
 
@@ -86,7 +86,7 @@ impl Gateway {
 
     /// One call, for those who must know of every refund and dispute.
     pub async fn whole_lookup(&self, operation: &Operation) -> Result<Finding, Unanswered> {
-        let finding = self.adapter.lookup(operation).await?;
+        let finding = dated(self.adapter.lookup(operation)).await?;
         match finding.receipt().and_then(|it| it.unread.clone()) {
             Some(cause) => Err(Unanswered(cause)),
             None => Ok(finding),
@@ -118,19 +118,6 @@ impl Gateway {
                 (_, last) => self.health.note_error(last.describe()),
             }
         }
-    }
-
-    /// An answer can be long on its way, so it counts from the time of its question.
-    async fn dated(
-        &self,
-        question: impl Future<Output = Result<Finding, Unanswered>>,
-    ) -> Result<Finding, Unanswered> {
-        let asked_at = clock::now();
-        let mut finding = self.in_time(question).await?;
-        if let Finding::Moved(receipt) = &mut finding {
-            receipt.asked_at = asked_at;
-        }
-        Ok(finding)
     }
 
     async fn in_time<T>(
@@ -176,4 +163,16 @@ impl Gateway {
         }
         answer
     }
+}
+
+/// An answer can be long on its way, so it counts from the time of its question.
+async fn dated(
+    question: impl Future<Output = Result<Finding, Unanswered>>,
+) -> Result<Finding, Unanswered> {
+    let asked_at = clock::now();
+    let mut finding = question.await?;
+    if let Finding::Moved(receipt) = &mut finding {
+        receipt.asked_at = asked_at;
+    }
+    Ok(finding)
 }

@@ -68,7 +68,6 @@ impl Check<'_> {
         let Some(gateway) = self.gateways.of(charge).filter(|_| is_due) else {
             return Ok(());
         };
-        let asked_at = clock::now();
         let mut receipt = match patiently(gateway, || gateway.whole_lookup(charge)).await {
             Ok(finding) => finding.receipt().cloned().unwrap_or_default(),
             Err(cause) => {
@@ -79,10 +78,6 @@ impl Check<'_> {
         };
         self.report.count(1, |it| &mut it.lookups);
         line.inspect(|line| add_listed_refund(&mut receipt, charge, line));
-        let receipt = Receipt {
-            asked_at,
-            ..receipt
-        };
         self.follow(charge, receipt).await
     }
 

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     clock,
-    domain::{Discrepancy, Finding, Kind, Origin, Policy, Receipt, Record, kind_of_id, storable},
+    domain::{Discrepancy, Finding, Kind, Origin, Policy, Record, kind_of_id, storable},
     gateway::{Gateway, Gateways, Movement, Transaction, Unanswered},
     resilience::{Backoff, Urgency},
     store::{Cause, Database, Filter, Moved, StoredDiscrepancy, UNRESOLVED},
@@ -231,7 +231,6 @@ impl<'a> Check<'a> {
                 }
             }
         }
-        let asked_at = clock::now();
         let answers = stream::iter(questions).map(async |(row, gateway)| {
             (row, patiently(gateway, || gateway.whole_lookup(row)).await)
         });
@@ -248,13 +247,7 @@ impl<'a> Check<'a> {
                     self.report.count(1, |it| &mut it.lookups);
                     if let (Finding::Moved(receipt), Kind::Charge) = (&mut finding, row.kind()) {
                         self.drop_known_refunds(row, &mut receipt.external).await?;
-                        receipts.push((
-                            row,
-                            Receipt {
-                                asked_at,
-                                ..receipt.clone()
-                            },
-                        ));
+                        receipts.push((row, receipt.clone()));
                     }
                     found.extend(compare::unlisted(row, &finding, now));
                     if compare::shows_a_gap(row, &finding, &self.window.range, now) {
