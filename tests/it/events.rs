@@ -289,7 +289,8 @@ async fn a_kill_during_a_delivery_loses_no_event(db: Database) {
 
 async fn attempts_that_overlap_count_as_one_and_the_longer_wait_holds(db: Database) {
     let (setup, receiver) = with_receiver(db);
-    let setup = (setup.set("webhooks.timeout", "10m")).set("webhooks.retry_schedule", "10m");
+    // After a wait longer than the lease, a probe could deliver the event between the two answers.
+    let setup = (setup.set("webhooks.timeout", "10m")).set("webhooks.retry_schedule", "5m");
     for (round, order_of_answers) in [[0, 1], [1, 0]].into_iter().enumerate() {
         let (app, gates) = (setup.start().await, [Gate::default(), Gate::default()]);
         let answers = [Answer::Status(400), come_back_after(429, "7200")];
