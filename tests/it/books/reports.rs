@@ -34,6 +34,11 @@ fn sum(lines: &[csv::StringRecord]) -> i128 {
     lines.iter().map(|it| it[7].parse::<i128>().unwrap()).sum()
 }
 
+/// SQL for ids of the same time. Their UUID version differs, so none is the original's by chance.
+fn id_of_copy(original: &str) -> String {
+    format!("'{}0{}' || n", &original[..16], &original[17..30])
+}
+
 /// One payment, and whatever the shop, the gateway's staff and the bank then do to it.
 async fn live_through(rig: &Rig, seed: u64) -> String {
     let (app, mut dice) = (&rig.app, fastrand::Rng::with_seed(seed));
@@ -207,7 +212,7 @@ async fn very_many_movements_are_each_counted_once(db: Database) {
     const LARGEST: i128 = (1 << 53) - 1;
     let app = TestApp::start(db).await;
     let payment = app.pay(order().with("amount", LARGEST as i64)).await;
-    let own_id = format!("'{}' || n", &payment.id()[..30]);
+    let own_id = id_of_copy(payment.id());
     let own = ["id", "order_id", "order_key", "idempotency_key", "pg_ref"];
     let mut changes = own.map(|name| (name, own_id.as_str())).to_vec();
     changes.push(("moved_at", "moved_at + 4000000 * (n % 2)"));
@@ -291,7 +296,7 @@ async fn long_exports(app: &TestApp) -> Vec<reqwest::Response> {
 async fn with_long_books(db: Database) -> TestApp {
     let app = TestApp::start(db).await;
     let payment = app.pay(order()).await;
-    let own_id = format!("'{}' || n", &payment.id()[..30]);
+    let own_id = id_of_copy(payment.id());
     let own = ["id", "order_key", "idempotency_key", "pg_ref"];
     let mut changes = own.map(|name| (name, own_id.as_str())).to_vec();
     changes.push(("order_id", "hex(zeroblob(500))"));
